@@ -7,6 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from tfnet.errors import NoSignalError, StaleResultError, TfnetError, TfnetWarning
+from tfnet.experiment.accessor import TfnetAccessor
 
 __version__ = version("tfnet")
 
@@ -22,7 +23,7 @@ _HOMES = {
     "simulate": "simulation",
 }
 
-__all__ = ["NoSignalError", "StaleResultError", "TfnetError", "TfnetWarning", *_MODULES, *_HOMES]
+__all__ = ["NoSignalError", "StaleResultError", "TfnetAccessor", "TfnetError", "TfnetWarning", *_MODULES, *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,1 @@
+"""Estimators: AnnData in, a model, AnnData out."""

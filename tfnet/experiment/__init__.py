@@ -1,0 +1,1 @@
+"""The data object: the only code that knows where things live in an AnnData."""

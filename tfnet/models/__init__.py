@@ -1,0 +1,1 @@
+"""Numerical models: arrays in, dataclasses out."""
