@@ -1,0 +1,286 @@
+"""Delimited and Excel tables, as people save them."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+
+from tfnet.errors import TfnetError
+from tfnet.io import layout
+from tfnet.io.numbers import MISSING, decimal_mark, is_number, to_numbers
+from tfnet.io.source import PathLike, Source, load
+
+MAX_COLUMNS = 500_000
+MAX_CELLS = 500_000_000
+
+
+def read_table(
+    path: PathLike, *, sheet: str | None = None, header: bool = True, numbers: bool = False, decimal: str | None = None
+) -> pd.DataFrame:
+    """Read a delimited or Excel table, compressed or not, as people save it.
+
+    The delimiter is found from the content. Titles, comments, footnotes, empty rows, empty columns and stray spaces
+    are dropped. A header that is one field short, as R writes it, gets ``""`` as its first name.
+
+    Parameters
+    ----------
+    path
+        The file. ``"book.xlsx#name"`` names a sheet of a workbook.
+    sheet
+        The sheet of a workbook.
+    header
+        Whether the first row names the columns. If not, they are numbered from 0.
+    numbers
+        Convert the columns that hold only numbers; those with leading zeros are labels, and stay text.
+        By default every cell is text, so that the gene ``NA`` stays a gene, and an empty cell is ``""``.
+    decimal
+        ``"."`` or ``","``, where the file leaves it open.
+
+    Returns
+    -------
+    The table, indexed by line number in the file.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> path = pathlib.Path(tempfile.mkdtemp(), "samples.csv")
+    >>> _ = path.write_text("My experiment\\n\\nsample;time\\n01;0\\n02;0,5\\n")
+    >>> read_table(path, numbers=True).to_dict("list")
+    {'sample': ['01', '02'], 'time': [0.0, 0.5]}
+    """
+    table = Table(load(path, sheet), header=header, decimal=decimal)
+    frame = table.text()
+    if numbers:
+        frame = table.with_numbers(frame)
+    return frame.set_axis(table.header if header else range(frame.shape[1]), axis=1)
+
+
+class Table:
+    """A table whose rows are checked but not yet parsed, so that a large one is parsed once, with the right types.
+
+    Columns are addressed by their position in `header`.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        *,
+        header: bool = True,
+        decimal: str | None = None,
+        missing: Iterable[str] = (),
+        span: tuple[int, int] | None = None,
+    ) -> None:
+        """`span` gives the lines of a tab-separated table, header first, where the format says where it is."""
+        if decimal not in (None, ".", ","):
+            raise TfnetError(f"decimal is {decimal!r}; it must be '.' or ','.")
+        self.name = source.name
+        self.missing = MISSING | set(missing)
+        self._decimal = decimal or ("." if source.is_workbook else None)
+        try:
+            if span:
+                self._delimiter, (start, stop) = "\t", span
+            else:
+                positions = layout.opening(source.lines)
+                if not positions:
+                    raise TfnetError(f"{self.name} is empty. Save or download it again.")
+                opening = [source.lines[position] for position in positions]
+                self._delimiter = "\t" if source.is_workbook else layout.find_delimiter(opening)
+                start, stop = layout.find_header(source.lines, positions, self._delimiter), len(source.lines)
+            self._collect_rows(source.lines[start:stop], start + 1, header)
+        except csv.Error:
+            raise TfnetError(
+                f"{self.name} has a cell of over {csv.field_size_limit():,} characters, which is the limit. "
+                "Check that it is a table, and that every quotation mark is closed."
+            ) from None
+
+    def _split(self, lines: Iterable[str]) -> list[str]:
+        return next(layout.split_rows(lines, self._delimiter), [])
+
+    def _collect_rows(self, lines: list[str], first_number: int, has_header: bool) -> None:
+        delimiter = self._delimiter
+        if lines[0].count(delimiter) > MAX_COLUMNS and delimiter != " ":
+            raise TfnetError(f"{self.name} has too many columns: the limit is {MAX_COLUMNS:,}.")
+        numbered = enumerate(lines, first_number)
+        if layout.is_comment(lines[0]):
+            lines[0] = lines[0].replace("#", "", 1)
+        names = self._split(line for _, line in numbered) if has_header else [""] * len(self._split(lines))
+        if has_header and self._header_is_one_short(names, lines[1:40]):
+            names.insert(0, "")
+        width = len(names)
+        if width * len(lines) > MAX_CELLS:
+            raise TfnetError(f"{self.name} is too large: the limit is {MAX_CELLS:,} cells. Store it as h5ad.")
+
+        self._rows: list[str] = []
+        line_numbers: list[int] = []
+        self._short: dict[int, int] = {}
+        for number, line in numbered:
+            if not line.strip(f' "\t{delimiter}') or (layout.is_comment(line) and self._is_remark(line, width)):
+                continue
+            if line.count(delimiter) != width - 1 or delimiter == " " or ('"' in line and line.count('"') % 2):
+                cells = self._split(chain([line], (more for _, more in numbered)))
+                line = self._regular_row(cells, width, number)
+            self._rows.append(line)
+            line_numbers.append(number)
+        while len(self._rows) > 1 and width > 1 and self._ends_in_footnote(line_numbers):
+            self._rows.pop()
+            self._short.pop(line_numbers.pop(), None)
+        if not self._rows:
+            raise TfnetError(f"{self.name} has no rows below its first line. It may be truncated, or not a table.")
+        self.line_numbers = np.array(line_numbers)
+
+        self._width = width
+        self._fields = list(range(width))
+        unnamed = [field for field, name in enumerate(names) if not name]
+        blank = [field for field, cells in zip(unnamed, self.first_cells(unnamed), strict=True) if not any(cells)]
+        if blank:
+            empty = set(self.text(blank).loc[:, lambda frame: (frame == "").all()].columns)
+            self._fields = [field for field in self._fields if field not in empty]
+        self.header = [" ".join(names[field].split()) for field in self._fields]
+
+    def _header_is_one_short(self, names: list[str], lines: list[str]) -> bool:
+        rows = [self._split([line]) for line in lines[: 3 if len(names) > 1000 else None] if line.strip()]
+        named = max((field + 1 for field, name in enumerate(names) if name), default=0)
+        longer = [row for row in rows if len(row) == len(names) + 1]
+        return 2 * len(longer) > len(rows) and any(row[named] for row in longer)
+
+    def _is_remark(self, line: str, width: int) -> bool:
+        cells = self._split([line])
+        return len(cells) != width or not any(cells[1:]) or line.startswith("# ")
+
+    def _regular_row(self, cells: list[str], width: int, number: int) -> str:
+        """The row as one line of exactly `width` fields."""
+        if any("\n" in cell and cell.count(self._delimiter) >= max(width - 1, 1) for cell in cells):
+            raise TfnetError(f"Line {number} of {self.name} opens a quotation mark and does not close it. Remove it.")
+        if any(cells[width:]):
+            raise TfnetError(
+                f"Line {number} of {self.name} has {len(cells)} fields, but the header has {width}. "
+                f"Look for a stray {self._delimiter!r} there, or a column without a name."
+            )
+        if len(cells) < width:
+            self._short[number] = len(cells)
+        cells = cells[:width] + [""] * (width - len(cells))
+        quoted = ['"' + " ".join(cell.split()).replace('"', '""') + '"' for cell in cells]
+        return self._delimiter.join(quoted)
+
+    def _ends_in_footnote(self, line_numbers: list[int]) -> bool:
+        """Whether the last row is prose: words in the first cell, and little or nothing beside them."""
+        first, *rest = self._split([self._rows[-1]]) or [""]
+        set_apart = line_numbers[-1] > line_numbers[-2] + 1
+        if any(rest):
+            return set_apart and line_numbers[-1] in self._short and " " in first and not any(map(is_number, rest))
+        return " " in first or (set_apart and len(rest) > 1)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @cached_property
+    def _first_rows(self) -> list[list[str]]:
+        """A spread of rows, as the top of a table is often all zeros or control probes."""
+        count = min(len(self._rows), max(5, min(200, 20_000 // self._width)))
+        rows = [self._split([self._rows[i]]) for i in np.linspace(0, len(self._rows) - 1, count).astype(int)]
+        return [row + [""] * (self._width - len(row)) for row in rows]
+
+    def first_cells(self, columns: Sequence[int]) -> list[list[str]]:
+        """For each of the columns, a few of its cells."""
+        return [[row[self._fields[column]] for row in self._first_rows] for column in columns]
+
+    def number_shares(self, columns: Sequence[int]) -> list[float]:
+        """For each of the columns, about what share of its filled cells are numbers; NaN if it is empty."""
+        filled = [[cell for cell in cells if cell not in self.missing] for cells in self.first_cells(columns)]
+        unseen = [index for index, cells in enumerate(filled) if not cells]
+        if unseen:
+            for index, cells in zip(unseen, self.text([columns[i] for i in unseen]).to_numpy().T, strict=True):
+                filled[index] = [cell for cell in set(cells) if cell not in self.missing]
+        return [sum(map(is_number, cells)) / len(cells) if cells else np.nan for cells in filled]
+
+    def _parse(self, **options: object) -> pd.DataFrame:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such columns are parsed again, as text
+                frame = pd.read_csv(
+                    io.BytesIO("\n".join(["", *self._rows]).encode()),
+                    sep=self._delimiter,
+                    names=range(self._width),
+                    index_col=False,
+                    skipinitialspace=True,
+                    keep_default_na=False,
+                    **options,
+                )
+        except (ValueError, OverflowError) as error:
+            raise TfnetError(f"{self.name} is not a regular table ({str(error).strip()}).") from None
+        if len(frame) != len(self._rows):
+            raise TfnetError(f"{self.name} has a quotation mark that is not closed. Remove it.")
+        return frame
+
+    def _stripped(self, frame: pd.DataFrame, columns: Sequence[int]) -> pd.DataFrame:
+        cells = frame[[self._fields[column] for column in columns]].to_numpy(dtype=object)
+        stripped = np.frompyfunc(str.strip, 1, 1)(cells)
+        return pd.DataFrame(stripped, index=self.line_numbers, columns=list(columns), dtype=object)
+
+    def text(self, columns: Sequence[int] | None = None) -> pd.DataFrame:
+        """The columns as text, labelled by position and indexed by line number."""
+        columns = range(len(self._fields)) if columns is None else columns
+        fields = [self._fields[column] for column in columns]
+        return self._stripped(self._parse(usecols=fields, dtype=object, na_filter=False), columns)
+
+    def with_numbers(self, text: pd.DataFrame) -> pd.DataFrame:
+        """`text`, with each column that holds only numbers converted."""
+        converted = {}
+        for column, cells in text.items():
+            distinct = [cell for cell in cells.unique() if cell not in self.missing]
+            converted[column] = cells
+            if distinct and all(is_number(cell) and not re.match(r"0\d|\d{16}", cell) for cell in distinct):
+                decimal = self._decimal or decimal_mark(distinct, self._delimiter, self.name) or "."
+                values, unreadable = to_numbers(cells.to_numpy(), decimal, self.missing)
+                if not unreadable.any():
+                    whole = (np.abs(values) < 2**53).all() and (values == values.round()).all()
+                    converted[column] = pd.Series(values.astype(np.int64) if whole else values, index=text.index)
+        return pd.DataFrame(converted, index=text.index)
+
+    def split(self, numeric: Sequence[int], label: int) -> tuple[pd.DataFrame, np.ndarray]:
+        """The other columns as text, and the `numeric` ones as a columns x rows array. `label` names rows in errors."""
+        fields = [self._fields[column] for column in numeric]
+        for number, length in self._short.items():
+            if length <= max(fields):
+                raise TfnetError(
+                    f"Line {number} of {self.name} ends after {length} of {self._width} fields. The file may be "
+                    "truncated: save or download it again, or write NA for each missing value."
+                )
+        seen = chain.from_iterable(self.first_cells(numeric[:2000]))
+        decimal = self._decimal or decimal_mark(seen, self._delimiter, self.name)
+        others = sorted(set(range(len(self._fields))) - set(numeric))
+        as_text = dict.fromkeys(set(range(self._width)) - set(fields), str)
+        frame = self._parse(converters=as_text, na_values=list(self.missing), decimal=decimal or ".")
+        text = self._stripped(frame.fillna(dict.fromkeys(as_text, "")), others)
+
+        values = np.empty((len(fields), len(frame)))
+        irregular = []
+        for index, field in enumerate(fields):
+            column = frame[field].to_numpy()
+            if column.dtype.kind in "fiu":
+                values[index] = column
+            else:
+                irregular.append(index)
+        if irregular:
+            cells = self.text([numeric[index] for index in irregular]).to_numpy()
+            decimal = decimal or decimal_mark(pd.unique(cells.ravel()), self._delimiter, self.name) or "."
+            parsed, unreadable = to_numbers(cells, decimal, self.missing)
+            if unreadable.any():
+                row, column = np.argwhere(unreadable)[0]
+                more = f" ({unreadable.sum() - 1:,} more cells are not numbers either)" if unreadable.sum() > 1 else ""
+                raise TfnetError(
+                    f"{self.name} has the text {cells[row, column][:60]!r} where a number belongs: row "
+                    f"{text[label].iloc[row]!r} (line {self.line_numbers[row]}), column "
+                    f"{self.header[numeric[irregular[column]]]!r}{more}. Correct it or, if it marks a missing value, "
+                    "name it in missing=[...]."
+                )
+            values[irregular] = parsed.T
+        return text, values
