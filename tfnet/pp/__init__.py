@@ -1,5 +1,6 @@
 """Preparing an AnnData for a fit."""
 
 from tfnet.pp.declare import setup
+from tfnet.pp.prior import add_prior
 
-__all__ = ["setup"]
+__all__ = ["add_prior", "setup"]
