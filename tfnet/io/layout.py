@@ -52,7 +52,7 @@ def _filled(row: list[str]) -> int:
 def find_delimiter(lines: list[str]) -> str:
     """The delimiter that splits most lines, and that leaves the most numbers whole."""
     lines = [line[:2000] for line in lines if not is_comment(line)]
-    scores = {}
+    scores: dict[str, tuple[int, int]] = {}
     for delimiter in "\t;,| ":
         rows = [_cells(line, delimiter) for line in lines]
         body = rows[len(rows) // 2 :]
@@ -77,25 +77,30 @@ def find_header(lines: list[str], positions: list[int], delimiter: str) -> int:
     width = sum(map(bool, columns))
     numeric = [i for i, cells in enumerate(columns) if 2 * sum(map(is_number, cells)) > len(cells)]
 
-    def names_the_numbers(row: list[str]) -> bool:
+    def share_named(row: list[str]) -> float:
+        """The share of the columns of numbers in which this row has text."""
         cells = [row[i] for i in numeric if i < len(row) and row[i] not in MISSING]
-        return bool(cells) and 2 * len(cells) >= len(numeric) and not any(map(is_number, cells))
+        return sum(not is_number(cell) for cell in cells) / max(len(numeric), 1)
 
+    wide = [index for index, row in enumerate(rows) if _filled(row) >= min(width, 2) and 2 * _filled(row) > width]
     for index, (position, row) in enumerate(zip(positions, rows, strict=True)):
-        below = rows[index + 1] if index + 1 < len(rows) else []
+        after = next((later for later in wide if later > index), None)
+        below = [] if after is None else rows[after]
         filled = _filled(row)
         if is_comment(lines[position]):
-            spaced = lines[position].startswith("# ")
-            if filled == width > 1 and (not names_the_numbers(below) if numeric else not spaced):
+            if filled == width > 1 and (share_named(below) < 0.5 if numeric else not lines[position].startswith("# ")):
                 return position
-        elif filled >= min(width, 2) and 2 * filled > width:
-            set_apart = bool(below) and positions[index + 1] > position + 1
-            if numeric:
-                is_title = names_the_numbers(below) and (set_apart or filled < _filled(below) or len(row) > len(below))
-            else:
-                is_title = set_apart and filled != _filled(below) == width
+        elif index in wide:
+            set_apart = after is not None and positions[after] > position + 1
+            fuller_below = filled < _filled(below)
+            lacks_only_corner = filled == width - 1 and (not row[0] or len(row) < len(below))
+            is_title = (
+                (share_named(below) == 1 and (set_apart or fuller_below or len(row) > len(below)))
+                or (fuller_below and not lacks_only_corner and (set_apart or share_named(below) >= 0.5))
+                or (not numeric and set_apart and filled != _filled(below) == width)
+            )
             if not is_title:
                 return position
-        elif width == 2 and filled == 1 and numeric == [1] and below and not names_the_numbers(below):
+        elif width == 2 and filled == 1 and numeric == [1] and after == index + 1 and not share_named(below):
             return position  # one column of numbers beside unnamed row names
     return next((position for position in positions if not is_comment(lines[position])), positions[0])

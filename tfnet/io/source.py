@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import datetime
 import io
+import json
 import logging
 import lzma
 import os
@@ -14,7 +15,6 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-import charset_normalizer
 from pandas.io.common import get_handle
 
 from tfnet.errors import TfnetError, examples
@@ -67,26 +67,39 @@ def locate(path: PathLike) -> tuple[Path, str | None]:
     raise TfnetError(f"The file {path} does not exist. Check the path.")
 
 
-def load(path: PathLike, sheet: str | None = None) -> Source:
+def load(path: PathLike, sheet: str | None = None, encoding: str | None = None) -> Source:
     """Read a text file, or one sheet of a workbook."""
     file, sheet_in_path = locate(path)
     content = _read_bytes(file)
     if content.startswith(_WORKBOOK_SIGNATURES) and format_suffix(file) in _WORKBOOKS:
         return Source(file.name, _sheet_lines(content, file.name, sheet or sheet_in_path), is_workbook=True)
-    match = charset_normalizer.from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, preemptive_behaviour=False
-    ).best()
-    text = "\0" if match is None else str(match)
-    if "\0" in text:
-        raise TfnetError(
-            f"{file.name} is a binary file, not a text table. If it is compressed, a workbook or an h5ad file, "
-            "give it its usual ending (.gz, .xlsx, .h5ad); otherwise save it as UTF-8 text."
-        )
+    text = _decode(content, encoding, file.name)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if not text or text.isspace():
         raise TfnetError(f"{file.name} is empty. Save or download it again.")
     return Source(file.name, text.split("\n"))
+
+
+def _decode(content: bytes, encoding: str | None, name: str) -> str:
+    binary = (
+        f"{name} is a binary file, not a text table. If it is compressed, a workbook or an h5ad file, "
+        "give it its usual ending (.gz, .xlsx, .h5ad)."
+    )
+    try:
+        text = content.decode(encoding or json.detect_encoding(content))  # UTF-8, unless it is marked as UTF-16
+    except LookupError:
+        raise TfnetError(f"encoding is {encoding!r}, which is not known. Windows uses 'cp1252'.") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        not_unicode = (
+            f"Line {line} of {name} is not {error.encoding.upper()} text. Save the file as UTF-8 ('CSV UTF-8' in "
+            "Excel), or name its encoding, such as encoding='cp1252' for Windows."
+        )
+        raise TfnetError(binary if b"\0" in content else not_unicode) from None
+    if "\0" in text:
+        raise TfnetError(binary)
+    return text
 
 
 def _refuse_past_limit(size: int, name: str) -> None:
