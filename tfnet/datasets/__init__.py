@@ -1,6 +1,7 @@
 """Public experiments and priors, downloaded once into a cache, and a small simulated example."""
 
 from tfnet.datasets._cache import DataUnavailableError, cache_folder, registry
+from tfnet.datasets._example import example, example_arguments, example_files
 from tfnet.datasets._human import barenco2006, dorothea, hafner2017, p53_targets
 from tfnet.datasets._yeast import yeast_compendium
 
@@ -9,6 +10,9 @@ __all__ = [
     "barenco2006",
     "cache_folder",
     "dorothea",
+    "example",
+    "example_arguments",
+    "example_files",
     "hafner2017",
     "p53_targets",
     "registry",

@@ -23,6 +23,7 @@ logger = logging.getLogger("tfnet")
 
 _HEADLINE = ("score", "weight", "probability")
 _MAX_FRAME_COLUMNS = 3000  # h5ad cannot hold the column names of a much wider DataFrame
+_MAX_OBS_COLUMNS = 200
 
 Slots = dict[str, dict[str, Any]]
 
@@ -134,6 +135,7 @@ def _replace(adata: AnnData, key: str, entry: dict[str, Any], slots: Slots) -> N
         ]:
             raise TfnetError(f"The fit {other!r} already uses {examples(shared)}. Choose another key_added.")
     before: dict[str, Any] = {
+        "obs": adata.obs,
         "var": adata.var,
         **{slot: dict(getattr(adata, slot)) for slot in ("varm", "obsm", "uns")},
     }
@@ -143,6 +145,8 @@ def _replace(adata: AnnData, key: str, entry: dict[str, Any], slots: Slots) -> N
         for slot in ("varm", "obsm")
     }
     after["var"] = adata.var.drop(columns=old["var"], errors="ignore").assign(**slots["var"])
+    if key in adata.uns and (copied := _activity_columns(adata.obs, key)):
+        after["obs"] = adata.obs.drop(columns=copied)
     after["uns"] = before["uns"] | {key: entry}
     try:
         for slot, content in after.items():
@@ -151,6 +155,23 @@ def _replace(adata: AnnData, key: str, entry: dict[str, Any], slots: Slots) -> N
         for slot, content in before.items():
             setattr(adata, slot, content)
         raise
+
+
+def _activity_columns(obs: pd.DataFrame, key: str) -> list[str]:
+    return [name for name in obs.columns if str(name).startswith(f"{key}_activity_")]
+
+
+def obs_with_activity(adata: AnnData) -> pd.DataFrame:
+    """`obs` and each fit's activity, of its most variable TFs if there are many. A refit drops those columns again."""
+    obs = adata.obs
+    for key in stored_keys(adata):
+        obs = obs.drop(columns=_activity_columns(obs, key))
+        if f"score_{key}" in adata.obsm and not staleness(adata, key):
+            activity = np.asarray(adata.obsm[f"score_{key}"])
+            kept = np.sort(np.argsort(-activity.var(axis=0), kind="stable")[:_MAX_OBS_COLUMNS])
+            names = [f"{key}_activity_{_safe(str(tf))}" for tf in np.asarray(adata.uns[key]["sources"])[kept]]
+            obs = pd.concat([obs, pd.DataFrame(activity[:, kept], index=obs.index, columns=names)], axis=1)
+    return obs
 
 
 def drop_fit(adata: AnnData, key: str) -> None:

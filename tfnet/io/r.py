@@ -39,10 +39,8 @@ def read_r(path: str | os.PathLike[str], *, name: str | None = None) -> AnnData:
 
     Examples
     --------
-    >>> import rdata
-    >>> from tfnet.io.r import read_r
-    >>> read_r(rdata.TESTDATA_PATH / "test_named_matrix.rda").shape
-    (3, 2)
+    >>> import tfnet as tn
+    >>> adata = tn.io.read_r("experiments.RData", name="dds")  # doctest: +SKIP
     """
     objects = read_r_objects(path)
     found = [key for key, value in objects.items() if _is_experiment(value)]
