@@ -1,0 +1,1 @@
+"""Remakes the accuracy and speed figures in the docs: ``python -m benchmarks [topic ...]``."""

@@ -1,0 +1,101 @@
+"""Metrics under many bootstrap weightings at once. Column 0 of every weighting is the data as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from tfnet.models.scales import row_means
+
+
+def bootstrap_weights(n_units: int, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Units x (1 + draws): how often each resample holds each unit."""
+    weights = np.ones((1 + n_draws, n_units), dtype=np.float32)
+    for draw in weights[1:]:
+        draw[:] = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)
+    return np.ascontiguousarray(weights.T)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """How many true pairs, and how many in all, each band of scores holds: bands (best first) x weightings.
+
+    Only the true pairs' scores and the top of the list matter to the metrics, so each of those scores is a band and
+    so is each gap between them. Tied pairs share a band, which is why a tie earns nothing.
+    """
+
+    hits: np.ndarray
+    size: np.ndarray
+
+    @classmethod
+    def of(cls, score: np.ndarray, true: np.ndarray, unit: np.ndarray, weights: np.ndarray, top: int = 0) -> Ranking:
+        """From each pair's score, truth and row of `weights`; resolved pair by pair for the `top` best."""
+        best: ArrayLike = np.partition(score, -min(top, len(score)))[-top:] if top else []
+        cuts = np.unique(np.r_[score[true], best])
+        place = np.searchsorted(cuts, score)
+        band = 2 * (len(cuts) - place) - (np.r_[cuts, np.nan][place] == score)
+
+        def count(chosen: np.ndarray | slice) -> np.ndarray:
+            members = np.ones(len(band[chosen]), dtype=np.float32), (band[chosen], unit[chosen])
+            return (sparse.csr_array(members, shape=(2 * len(cuts) + 1, len(weights))) @ weights).astype(float)
+
+        return cls(count(true), count(slice(None)))
+
+    def average_precision(self) -> np.ndarray:
+        """As scikit-learn's ``average_precision_score``; NaN for a resample with no true pair."""
+        precision = self.hits.cumsum(axis=0) / np.maximum(self.size.cumsum(axis=0), 1)
+        return _ratio((self.hits * precision).sum(axis=0), self.hits.sum(axis=0))
+
+    def auroc(self) -> np.ndarray:
+        false = self.size - self.hits
+        beaten = false.sum(axis=0) - false.cumsum(axis=0) + false / 2
+        return _ratio((self.hits * beaten).sum(axis=0), self.hits.sum(axis=0) * false.sum(axis=0))
+
+    def precision_at(self, k: int) -> np.ndarray:
+        """The true share of the best `k`. A tie across the cut gives what a random order would, on average."""
+        taken = np.clip(k - (self.size.cumsum(axis=0) - self.size), 0, self.size)
+        return _ratio((self.hits * taken / np.maximum(self.size, 1)).sum(axis=0), taken.sum(axis=0))
+
+
+def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    return above / np.where(below > 0, below, np.nan)
+
+
+def edge_metrics(
+    score: np.ndarray, true: np.ndarray, counted: np.ndarray, weights: np.ndarray, ks: Sequence[int]
+) -> tuple[dict[str, np.ndarray], dict[int, np.ndarray]]:
+    """The pooled metrics of a genes x TFs grid, and the AP of each TF that has a true pair. Genes are resampled."""
+    pooled = Ranking.of(score[counted], true[counted], counted.nonzero()[0], weights, 3 * max(ks, default=0))
+    metrics = {"ap": pooled.average_precision(), "auroc": pooled.auroc()}
+    metrics |= {f"precision_at_{k}": pooled.precision_at(k) for k in ks}
+    if score.shape[1] == 1:
+        return metrics, {0: metrics["ap"]}
+    by_tf = {}
+    for tf in np.flatnonzero(true.any(axis=0)):
+        rows = np.flatnonzero(counted[:, tf])
+        by_tf[int(tf)] = Ranking.of(score[rows, tf], true[rows, tf], rows, weights).average_precision()
+    return metrics | {"ap_per_tf": row_means(np.array(list(by_tf.values())).T)}, by_tf
+
+
+def unexplained_variance(activity: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """1 - r² for each column: the squared error after the best sign, scale and offset. No activity scores 1."""
+    finite = np.where(np.isfinite(activity), activity, np.nan)
+    ours, theirs = np.nan_to_num(finite - row_means(finite.T)), true - true.mean(axis=0)
+    explained = _ratio((ours * theirs).sum(axis=0) ** 2, (ours**2).sum(axis=0) * (theirs**2).sum(axis=0))
+    return np.maximum(1 - np.nan_to_num(explained), 0)
+
+
+def weighted_medians(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The median of each resample."""
+    return np.array([np.median(np.repeat(values, counts)) for counts in weights.T.astype(int)])
+
+
+def interval(values: np.ndarray) -> tuple[float, float]:
+    """The 95% percentile interval of the resamples in which the metric is defined."""
+    draws = values[1:][~np.isnan(values[1:])]
+    low, high = np.percentile(draws, [2.5, 97.5]) if len(draws) else (np.nan, np.nan)
+    return float(low), float(high)
