@@ -73,6 +73,7 @@ SAVED = {
     "commented header": "#" + joined(),
     "excel's sep line": "sep=;\n" + joined(delimiter=";"),
     "footnote": joined() + "\nValues are counts per million,,,,\n",
+    "row of units": joined([ROWS[0], ["", *["TPM"] * 4], *ROWS[1:]]),
     "total row": joined() + "Total,1,2,3,4\n",
     "short header": joined([ROWS[0][1:], *ROWS[1:]], "\t"),
     "short header under a title": "My data\n" + joined([ROWS[0][1:], *ROWS[1:]], "\t"),
@@ -153,6 +154,10 @@ def test_workbook_with_notes_title_and_margin(tmp_path):
     assert_clean(tn.read(workbook(tmp_path / "a.xlsx", notes=[["Read me"]], data=data)), times=False)
 
 
+def test_workbook_with_numbers_as_text(tmp_path):
+    assert_clean(tn.read(workbook(tmp_path / "a.xlsx", data=[list(map(decimal_comma, r)) for r in ROWS])), times=False)
+
+
 def test_workbook_with_two_tables_asks_which(tmp_path):
     path = workbook(tmp_path / "a.xlsx", counts=CELLS, design=[line.split(",") for line in SHEET.split()])
     with pytest.raises(TfnetError, match=r"several sheets.*'counts', 'design'"):
@@ -214,6 +219,15 @@ def test_annotation_columns_are_never_samples(save, tmp_path):
 def test_numeric_gene_ids_stay_as_written(save):
     assert list(tn.read(save("id,a,b\n007,1,2\n44256,3,4\n1.10,5,6\n")).var_names) == ["007", "44256", "1.10"]
     assert list(tn.read(save(",symbol,a,b\n7157,TP53,1,2\n1026,,3,4\n55,,3,4\n")).var_names) == ["7157", "1026", "55"]
+
+
+def test_counts_before_the_gene_names_are_a_sample(save):
+    assert tn.read(save("ko_0h,wt_2h,gene\n1,2,A\n3,4,B\n")).to_df()["B"].to_dict() == {"ko_0h": 3, "wt_2h": 4}
+
+
+def test_labels_that_look_alike_are_alike(save):
+    sheet = save("sample,arm\na,caf\u00e9 1\nb,cafe\u0301\N{NO-BREAK SPACE}1\n", "s.csv")
+    assert tn.read(save("gene,a,b\nA,1,2\n"), sheet).obs["arm"].nunique() == 1
 
 
 def test_numeric_sample_names_are_not_matched_to_gene_ids(save):

@@ -15,7 +15,7 @@ MISSING = frozenset(
     {"", "NA", "na", "N/A", "n/a", "#N/A", "#NV", "<NA>", "NaN", "nan", "NAN", "-nan", "null", "NULL", "Null", "None"}
 )
 
-_SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+_SPACERS = " '\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 _SIGN = "[-+\N{MINUS SIGN}]?"
 
 

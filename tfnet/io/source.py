@@ -10,6 +10,7 @@ import logging
 import lzma
 import os
 import tarfile
+import unicodedata
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -78,7 +79,12 @@ def load(path: PathLike, sheet: str | None = None, encoding: str | None = None) 
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if not text or text.isspace():
         raise TfnetError(f"{file.name} is empty. Save or download it again.")
-    return Source(file.name, text.split("\n"))
+    return Source(file.name, _lines(text))
+
+
+def _lines(text: str) -> list[str]:
+    """Names that look alike must compare alike, wherever they were typed or pasted from."""
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").split("\n")
 
 
 def _decode(content: bytes, encoding: str | None, name: str) -> str:
@@ -136,11 +142,11 @@ def _sheet_lines(content: bytes, name: str, sheet: str | None) -> list[str]:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if sheet is None:
             visible = [about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
-            sheets = {title: book.get_sheet_by_name(title) for title in visible}
+            sheets = {title: book.get_sheet_by_name(title, load_merged_cells=False) for title in visible}
             sheet = _main_sheet({title: cells.height * cells.width for title, cells in sheets.items()}, name)
             cells = sheets[sheet]
         elif sheet in book.sheet_names:
-            cells = book.get_sheet_by_name(sheet)
+            cells = book.get_sheet_by_name(sheet, load_merged_cells=False)
         else:
             raise TfnetError(f"{name} has no sheet {sheet!r}. Its sheets are {examples(book.sheet_names, 20)}.")
         rows = cells.to_python(skip_empty_area=False)
@@ -152,7 +158,7 @@ def _sheet_lines(content: bytes, name: str, sheet: str | None) -> list[str]:
         ) from None
     text = io.StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
-    return text.getvalue().split("\n")
+    return _lines(text.getvalue())
 
 
 def _main_sheet(sizes: dict[str, int], name: str) -> str:

@@ -83,7 +83,8 @@ class Table:
             raise TfnetError(f"decimal is {decimal!r}; it must be '.' or ','.")
         self.name = source.name
         self.missing = MISSING | set(missing)
-        self._decimal = decimal or ("." if source.is_workbook else None)
+        self._decimal = decimal
+        self._is_workbook = source.is_workbook
         try:
             if span:
                 self._delimiter, (start, stop) = "\t", span
@@ -132,6 +133,8 @@ class Table:
         while len(self._rows) > 1 and width > 1 and self._ends_in_footnote(line_numbers):
             self._rows.pop()
             self._short.pop(line_numbers.pop(), None)
+        if has_header and len(self._rows) > 1 and self._is_row_of_units():
+            del self._rows[0], line_numbers[0]
         if not self._rows:
             raise TfnetError(f"{self.name} has no rows below its first line. It may be truncated, or not a table.")
         self.line_numbers = np.array(line_numbers)
@@ -170,13 +173,18 @@ class Table:
         quoted = ['"' + " ".join(cell.split()).replace('"', '""') + '"' for cell in cells]
         return self._delimiter.join(quoted)
 
+    def _is_row_of_units(self) -> bool:
+        """Whether the first row has no name and no number, above a row that has both."""
+        first, second = (self._split([row]) or [""] for row in self._rows[:2])
+        return not (first[0] or any(map(is_number, first))) and bool(second[0]) and any(map(is_number, second))
+
     def _ends_in_footnote(self, line_numbers: list[int]) -> bool:
         """Whether the last row is prose: words in the first cell, and little or nothing beside them."""
         first, *rest = self._split([self._rows[-1]]) or [""]
         set_apart = line_numbers[-1] > line_numbers[-2] + 1
         if any(rest):
             return set_apart and line_numbers[-1] in self._short and " " in first and not any(map(is_number, rest))
-        return " " in first or (set_apart and len(rest) > 1)
+        return " " in first or first == "```" or (set_apart and len(rest) > 1)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -200,6 +208,10 @@ class Table:
             for index, cells in zip(unseen, self.text([columns[i] for i in unseen]).to_numpy().T, strict=True):
                 filled[index] = [cell for cell in set(cells) if cell not in self.missing]
         return [sum(map(is_number, cells)) / len(cells) if cells else np.nan for cells in filled]
+
+    def _decimal_of(self, cells: Iterable[str]) -> str | None:
+        # A workbook's own numbers arrive with a decimal point, like those of a comma-separated file.
+        return self._decimal or decimal_mark(cells, "," if self._is_workbook else self._delimiter, self.name)
 
     def _parse(self, **options: object) -> pd.DataFrame:
         try:
@@ -238,7 +250,7 @@ class Table:
             distinct = [cell for cell in cells.unique() if cell not in self.missing]
             converted[column] = cells
             if distinct and all(is_number(cell) and not re.match(r"0\d|\d{16}", cell) for cell in distinct):
-                decimal = self._decimal or decimal_mark(distinct, self._delimiter, self.name) or "."
+                decimal = self._decimal_of(distinct) or "."
                 values, unreadable = to_numbers(cells.to_numpy(), decimal, self.missing)
                 if not unreadable.any():
                     whole = (np.abs(values) < 2**53).all() and (values == values.round()).all()
@@ -255,7 +267,7 @@ class Table:
                     "truncated: save or download it again, or write NA for each missing value."
                 )
         seen = chain.from_iterable(self.first_cells(numeric[:2000]))
-        decimal = self._decimal or decimal_mark(seen, self._delimiter, self.name)
+        decimal = self._decimal_of(seen)
         others = sorted(set(range(len(self._fields))) - set(numeric))
         as_text = dict.fromkeys(set(range(self._width)) - set(fields), str)
         frame = self._parse(converters=as_text, na_values=list(self.missing), decimal=decimal or ".")
@@ -271,7 +283,7 @@ class Table:
                 irregular.append(index)
         if irregular:
             cells = self.text([numeric[index] for index in irregular]).to_numpy()
-            decimal = decimal or decimal_mark(pd.unique(cells.ravel()), self._delimiter, self.name) or "."
+            decimal = decimal or self._decimal_of(pd.unique(cells.ravel())) or "."
             parsed, unreadable = to_numbers(cells, decimal, self.missing)
             if unreadable.any():
                 row, column = np.argwhere(unreadable)[0]

@@ -57,7 +57,10 @@ def _sample_columns(table: Table, shares: np.ndarray, listed: np.ndarray, option
         first = listed.argmax()
         is_sample[: max(np.flatnonzero(~is_sample[:first]), default=0)] = False
         is_sample &= ~np.isnan(shares)
-    if all(re.fullmatch(r"\d*", cell) for cell in table.first_cells([0])[0]) or shares[0] < 0.5:
+    # Whole numbers in the first column are ids, unless it is named like its neighbour and the ids come later.
+    named_alike = len({re.sub(r"\d+", "0", re.sub(r"[^\W\d_]+", "a", name)) for name in header[:2]}) == 1
+    ids_follow = is_sample[1] and named_alike and any(map(headers.names_genes, header[2:]))
+    if not ids_follow and all(re.fullmatch(r"\d*", cell) for cell in table.first_cells([0])[0]):
         is_sample[0] = False
     is_sample |= listed
     for name in [*options.annotations, *([options.gene_column] if options.gene_column else [])]:
