@@ -27,11 +27,16 @@ _OPENERS: dict[bytes, Callable[..., IO[bytes] | gzip.GzipFile]] = {
     b"\xfd7": lzma.open,
 }
 _CODE = {RObjectType.CLO, RObjectType.LANG, RObjectType.BCODE, RObjectType.EXTPTR, RObjectType.EXPR}
+_TEXT, _RAW, _BYTECODE = RObjectType.STR.value, RObjectType.RAW.value, RObjectType.BCODE.value
+_MARKERS = (250, 252)  # the base namespace and the unbound value
+_CALLS_WITH_ATTRIBUTES = (RObjectType.ATTRLANG.value, RObjectType.ATTRLIST.value)
+_CALLS = (RObjectType.LANG.value, RObjectType.LIST.value, *_CALLS_WITH_ATTRIBUTES)
+_HAS_ATTRIBUTES = 0x200
 _NULL_SLOT = b"\x01NULL\x01"
 
 
 class _Parser(ParserXDR):
-    """Reads a text vector in one loop. rdata makes two objects of each string, which is 20 times slower."""
+    """Reads a text vector in one loop, where rdata makes two objects of each string, and skips what is not data."""
 
     def __init__(self, data: bytes, start: int) -> None:
         super().__init__(data, expand_altrep=True, altrep_constructor_dict=DEFAULT_ALTREP_MAP)  # type: ignore[arg-type]
@@ -41,14 +46,35 @@ class _Parser(ParserXDR):
     def parse_R_object(
         self, reference_list: Any = None, bytecode_rep_list: Any = None, info_int: int | None = None
     ) -> RObject:
-        at = self.file.tell()
-        if self.data[at + 3] != RObjectType.STR.value:
+        kind = self.data[self.file.tell() + 3]
+        if kind not in (_TEXT, _RAW, _BYTECODE, *_MARKERS):
             return super().parse_R_object(reference_list, bytecode_rep_list, info_int)
-        flags = self.parse_int()
-        info = RObjectInfo(RObjectType.STR, bool(flags & 0x100), bool(flags & 0x200), False, 0, 0)
-        value = self._strings(self.parse_int())
-        attributes = self.parse_R_object(reference_list, bytecode_rep_list) if info.attributes else None
+        flags, value = self.parse_int(), None
+        reference_list = [] if reference_list is None else reference_list
+        if kind == _TEXT:
+            value = self._strings(self.parse_int())
+        elif kind == _RAW:
+            self.file.read(self.parse_int())
+        elif kind == _BYTECODE:
+            self.parse_int()
+            self._skip_bytecode(_BYTECODE, reference_list)
+        attributes = self.parse_R_object(reference_list) if flags & _HAS_ATTRIBUTES else None
+        info = RObjectInfo(RObjectType.STR if kind == _TEXT else RObjectType.NILVALUE, False, False, False, 0, 0)
         return RObject(info, value, attributes)
+
+    def _skip_bytecode(self, kind: int, references: list[RObject]) -> None:
+        """Step over a compiled function, as in a fitted DESeqDataSet. rdata loses its place in some."""
+        if kind == RObjectType.BCREPREF.value:
+            self.parse_int()
+            return
+        if kind == RObjectType.BCREPDEF.value:
+            _, kind = self.parse_int(), self.parse_int()
+        if kind in _CALLS_WITH_ATTRIBUTES:
+            self.parse_R_object(references)
+        self.parse_R_object(references)
+        parts = self.parse_int() if kind == _BYTECODE else 2 if kind in _CALLS else 0
+        for _ in range(parts):
+            self._skip_bytecode(self.parse_int(), references)
 
     def _strings(self, count: int) -> np.ndarray:
         data, at, header, latin1 = self.data, self.file.tell(), struct.Struct(">ii").unpack_from, CharFlags.LATIN1 << 12
@@ -70,7 +96,7 @@ class _Converter(SimpleConverter):
 
     def _convert_next(self, data: RData | RObject) -> Any:
         if isinstance(data, RData):
-            return super()._convert_next(data)
+            data = data.object
         kind = data.info.type
         if kind in _CODE or (kind is RObjectType.SYM and data.value.value == _NULL_SLOT):
             return None

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import csv
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from tfnet.errors import TfnetError, examples
-from tfnet.io.numbers import MISSING, is_number
+from tfnet.io.numbers import MISSING
 from tfnet.io.source import Source, format_suffix, load, locate
 from tfnet.io.tables import Table
 
@@ -116,8 +116,11 @@ def _from_frame(net: pd.DataFrame) -> pd.DataFrame:
 
 
 def _from_file(path: str | os.PathLike[str]) -> pd.DataFrame:
+    file = locate(path)[0]
+    if format_suffix(file) in (".rda", ".rdata", ".rds"):
+        return _from_r(file)
     source = load(path)
-    if format_suffix(locate(path)[0]) == ".gmt":
+    if format_suffix(file) == ".gmt":
         return _from_gmt(source)
     table = Table(source)
     if roles := _roles(table.header):
@@ -132,17 +135,25 @@ def _from_file(path: str | os.PathLike[str]) -> pd.DataFrame:
         or min(np.nan_to_num(table.number_shares(tfs), nan=1)) < 0.5
     ):
         raise _unknown_form(table.header)
-    names, values = table.split(tfs, label=0)
-    if all(map(is_number, table.header[1:])) and set(table.header[1:]) <= {"0", "1", "-1"}:
+    if set(table.header[1:]) <= {"0", "1", "-1"}:  # the first gene's row, where the TFs' names should be
         raise _unknown_form(table.header)
+    names, values = table.split(tfs, label=0)
     return _from_matrix(values.T, pd.Index(names[0]), pd.Index(table.header[1:]))
+
+
+def _from_r(file: Path) -> pd.DataFrame:
+    from tfnet.io.r import read_r_objects
+
+    tables = [value for value in read_r_objects(file).values() if isinstance(value, pd.DataFrame)]
+    if len(tables) != 1:
+        raise TfnetError(f"{file.name} holds {len(tables)} data frames. Save the prior alone, as one, with saveRDS.")
+    return _from_frame(tables[0])
 
 
 def _from_gmt(source: Source) -> pd.DataFrame:
     sets = []
     for number, line in enumerate(source.lines, start=1):
-        # One line at a time, so that a stray quotation mark cannot swallow the sets below it.
-        cells = [cell.strip().strip('"') for cell in next(csv.reader([line], "excel-tab", quoting=csv.QUOTE_NONE), [])]
+        cells = [cell.strip().strip('"') for cell in line.split("\t")]
         if len(cells) == 1 and cells[0] and not cells[0].startswith("#"):
             raise TfnetError(
                 f"Line {number} of {source.name} has no tabs. A GMT line is a name, a description and genes, "

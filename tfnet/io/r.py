@@ -35,7 +35,7 @@ def read_r(path: str | os.PathLike[str], *, name: str | None = None) -> AnnData:
 
     Returns
     -------
-    Samples x genes. ``X`` is the assay ``counts`` or ``exprs``, or else the first; the others are layers.
+    Samples x genes. ``X`` is the assay ``counts`` or ``exprs``, or else the first; other numeric ones are layers.
 
     Examples
     --------
@@ -59,7 +59,13 @@ def read_r(path: str | os.PathLike[str], *, name: str | None = None) -> AnnData:
         raise TfnetError(
             f"{path} holds several experiments: {examples(found)}. Choose one with tn.io.read_r(path, name=...)."
         )
-    return to_anndata(objects[found[0]])
+    try:
+        return to_anndata(objects[found[0]])
+    except (AttributeError, KeyError) as error:
+        raise TfnetError(
+            f"The {_r_class(objects[found[0]])} in {path} is not laid out as tfnet knows it ({error}). In R, take one "
+            "experiment from it with as(x, 'SummarizedExperiment') or updateObject(x), and save that."
+        ) from error
 
 
 def to_anndata(experiment: Any) -> AnnData:
@@ -118,7 +124,7 @@ def _values(assay: Any, name: str) -> np.ndarray | sparse.csr_matrix:
     """An R genes x samples matrix, transposed."""
     if _r_class(assay) == "dgCMatrix":
         return sparse.csr_matrix((assay.x, assay.i, assay.p), shape=tuple(assay.Dim[::-1]))
-    if getattr(assay, "ndim", 0) != 2 or not all(dtype.kind in "fiub" for dtype in _dtypes(assay)):
+    if not _is_numeric_matrix(assay):
         raise TfnetError(
             f"The assay {name!r} is not a numeric matrix held in the file. In R, replace it with as.matrix() of itself."
         )
@@ -126,8 +132,10 @@ def _values(assay: Any, name: str) -> np.ndarray | sparse.csr_matrix:
     return quiet_floats(values.T)
 
 
-def _dtypes(assay: Any) -> list[Any]:
-    return list(assay.dtypes) if isinstance(assay, pd.DataFrame) else [assay.dtype]
+def _is_numeric_matrix(assay: Any) -> bool:
+    if isinstance(assay, pd.DataFrame):
+        return all(dtype.kind in "fiub" for dtype in assay.dtypes)
+    return _r_class(assay) == "dgCMatrix" or (getattr(assay, "ndim", 0) == 2 and assay.dtype.kind in "fiub")
 
 
 def _axis(table: pd.DataFrame | None, names: Any, size: int, what: str) -> pd.DataFrame:
@@ -154,5 +162,9 @@ def _assemble(assays: Mapping[str, Any], samples: pd.DataFrame | None, genes: pd
         values,
         obs=_axis(samples, sample_names, values.shape[0], "sample"),
         var=_axis(genes, gene_names, values.shape[1], "gene"),
-        layers={str(name): _values(assay, name) for name, assay in assays.items() if name != main},
+        layers={
+            str(name): _values(assay, name)
+            for name, assay in assays.items()
+            if name != main and _is_numeric_matrix(assay)
+        },
     )
