@@ -35,6 +35,10 @@ class Evidence:
     signs: np.ndarray
     activity: np.ndarray
 
+    def ranked(self, weight: np.ndarray) -> Scores:
+        """Rank by weight: genes should move with the known targets. If some of those are repressed, by its size."""
+        return Scores(abs(weight) if (self.signs < 0).any() else weight, weight)
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -64,6 +68,9 @@ class Baseline(Estimator):
     def _score(self, evidence: Evidence) -> Scores:
         raise NotImplementedError
 
+    def _log2(self, experiment: Experiment) -> np.ndarray:
+        return experiment.log2()
+
     def _activity(self, experiment: Experiment, profiles: Profiles, signs: np.ndarray) -> np.ndarray:
         return signed_means(profiles.change, signs)
 
@@ -85,7 +92,10 @@ class Baseline(Estimator):
         training = self._known_targets(experiment)
         sources = list(dict.fromkeys(training["source"]))
         experiment, ruined = experiment.without_ruined()
-        profiles, signs = Profiles(experiment.log2(), experiment.layout), _signs(training, experiment.genes, sources)
+        profiles, signs = (
+            Profiles(self._log2(experiment), experiment.layout),
+            _signs(training, experiment.genes, sources),
+        )
         activity = self._activity(experiment, profiles, signs)
         scores = self._score(Evidence(experiment, profiles, signs, activity))
         return Result(
@@ -104,7 +114,7 @@ class Baseline(Estimator):
         if not signs.any():
             raise TfnetError("This experiment has none of the known targets, which the activity is read from.")
         experiment, _ = experiment.without_ruined()
-        return self._activity(experiment, Profiles(experiment.log2(), experiment.layout), signs)
+        return self._activity(experiment, Profiles(self._log2(experiment), experiment.layout), signs)
 
 
 def _signs(training: pd.DataFrame, genes: pd.Index, sources: list[str]) -> np.ndarray:

@@ -12,7 +12,8 @@ class Correlation(Baseline):
     """Rank genes by their Pearson correlation with the mean of the known targets.
 
     Log2 values are centred per course, and freed of batch offsets and a control's drift. `weight` is the
-    correlation, and `score` its size. The activity is the known targets' mean log2 fold change.
+    correlation; so is `score`, but without its sign if the prior has repressed targets. The activity is the known
+    targets' mean log2 fold change.
 
     Parameters
     ----------
@@ -48,5 +49,4 @@ class Correlation(Baseline):
 
     def _score(self, evidence: Evidence) -> Scores:
         centred = evidence.profiles.centred
-        correlation = correlations(centred, signed_means(centred, evidence.signs))
-        return Scores(abs(correlation), correlation)
+        return evidence.ranked(correlations(centred, signed_means(centred, evidence.signs)))

@@ -20,7 +20,8 @@ class Decoupler(Baseline):
     """Score activity with one of decoupler's methods, and rank genes by their correlation with it.
 
     decoupler gets log2 fold changes, with missing values as 0, and edges of weight 1, or -1 where known to repress.
-    `weight` is the Pearson correlation, and `score` its size. Needs the ``decoupler`` extra.
+    `weight` is the Pearson correlation; so is `score`, but without its sign if the prior has repressed targets.
+    Needs the ``decoupler`` extra.
 
     Parameters
     ----------
@@ -79,8 +80,7 @@ class Decoupler(Baseline):
         return np.nan_to_num(scores.to_numpy(dtype=float))
 
     def _score(self, evidence: Evidence) -> Scores:
-        correlation = correlations(_changes(evidence.experiment, evidence.profiles), evidence.activity)
-        return Scores(abs(correlation), correlation)
+        return evidence.ranked(correlations(_changes(evidence.experiment, evidence.profiles), evidence.activity))
 
 
 def _changes(experiment: Experiment, profiles: Profiles) -> np.ndarray:

@@ -52,8 +52,11 @@ class Profiles:
             mean = row_means(values[rows].T)
             values[rows] = np.where(missing[rows], np.where(np.isnan(mean), overall, mean), values[rows])
         design = column_space(np.hstack([self._nuisance, self._occasions]))
-        for _ in range(_REFILLS if design.shape[1] < len(design) else 0):
-            values = np.where(missing, design @ (design.T @ values), values)
+        shared = (design**2).sum(axis=1) < 1 - _TINY  # the design fits any other sample exactly
+        design, block, missing = design[shared], values[shared], missing[shared]
+        for _ in range(_REFILLS):
+            block = np.where(missing, np.linalg.multi_dot([design, design.T, block]), block)
+        values[shared] = block
         complete = self.log2.copy()
         complete[:, holed] = values
         return complete
