@@ -1,0 +1,1 @@
+"""The post-transcriptional modification model: `published` is the paper's, `network` and `activity` the default."""

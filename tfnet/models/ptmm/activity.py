@@ -1,0 +1,128 @@
+"""From a network to activities on a stated scale, in the experiment that taught it or in a new one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from tfnet.models.ptmm.edges import Prior
+from tfnet.models.ptmm.factors import Activities, moderated_sd
+from tfnet.models.ptmm.frame import averaging
+from tfnet.models.ptmm.network import Network
+from tfnet.models.ptmm.noise import Profiles, squares
+from tfnet.models.ptmm.switch import Switches, infer_switches
+from tfnet.models.ptmm.walks import Walks
+
+_TRANSFER_STEPS = 8
+_TANGLED = 0.8  # the posterior correlation from which two activities cannot be told apart
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """The TFs' activities and switches.
+
+    Attributes
+    ----------
+    unit
+        For each TF, what the network's weights are divided by to suit `switches.activity`.
+    twin
+        The TF that each one cannot be told apart from, or -1.
+    gap_variance
+        TFs x samples: the noise in the difference between activity and mRNA.
+    """
+
+    switches: Switches
+    unit: np.ndarray
+    twin: np.ndarray
+    gap_variance: np.ndarray
+
+
+def infer_dynamics(network: Network, prior: Prior, modified_share: float | None) -> Dynamics:
+    """Scale each activity so that its targets' weights have a mean square of 1, and set its sign.
+
+    The sign agrees with the prior's signs. Without any, it agrees with an mRNA that the activity follows closely,
+    or else makes most targets activated.
+    """
+    factors, profiles = network.factors, network.profiles
+    pairs, sign = factors.support.pairs, factors.support.sign
+    typical = np.median(factors.noise_sd)
+    size = pairs.per_tf(factors.weight**2 / np.maximum(factors.probability, 1e-12)) + 0.1 * typical**2
+    direction = np.sign(factors.weight) * factors.probability
+    signed = pairs.per_tf(np.abs(sign)) > 0
+    vote = np.where(signed, pairs.per_tf(direction * sign), pairs.per_tf(direction))
+    unit = np.sqrt(size / (pairs.per_tf(factors.probability) + 0.1)) * np.where(vote < 0, -1, 1)
+    activities = factors.activities(profiles)
+    twin = _twins(activities, prior)
+    switches = _switches(
+        profiles, activities, unit, prior.own_gene, ~signed, network.calibration.supported, modified_share, None, twin
+    )
+    sample_noise = squares(profiles.frame.reference @ profiles.noise.colouring.T)
+    # The quietest genes show the error of measurement; the others' noise includes their unknown regulators.
+    mrna_noise = np.outer((switches.mrna_scale * np.quantile(factors.noise_sd, 0.25)) ** 2, sample_noise)
+    return Dynamics(switches, unit * switches.flip, twin, switches.variance + mrna_noise)
+
+
+def transfer(
+    profiles: Profiles, weights: sparse.csr_array, own_gene: np.ndarray, modified: np.ndarray, lag: float, linear: bool
+) -> np.ndarray:
+    """TFs x samples activity in a new experiment, with learned weights, switches and lag.
+
+    `linear` says that the network explained most of what the genes shared, so that noise is what it leaves.
+    """
+    noise_sd = moderated_sd(squares(profiles.white), profiles.freedom, squares(profiles.white))
+    n_tfs = weights.shape[1]
+    power = np.append(np.ones(n_tfs), 0.01) * np.median(noise_sd) ** 2
+    for step in range(_TRANSFER_STEPS):
+        activities = Activities.solve(profiles.white, weights, noise_sd, power, np.zeros(n_tfs))
+        fitted = activities.fitted(noise_sd)
+        unexplained = squares(profiles.white - fitted)
+        noise_sd = moderated_sd(unexplained, profiles.freedom * (1 - activities.leverage), squares(profiles.white))
+        power = activities.learned_power()
+        if linear and step == _TRANSFER_STEPS // 2:
+            profiles = profiles.refit(fitted @ profiles.noise.colouring)
+    fixed, no_twin = np.zeros(n_tfs, dtype=bool), np.full(n_tfs, -1)
+    return _switches(profiles, activities, np.ones(n_tfs), own_gene, fixed, True, modified, lag, no_twin).activity
+
+
+def _switches(
+    profiles: Profiles,
+    activities: Activities,
+    unit: np.ndarray,
+    own_gene: np.ndarray,
+    reversible: np.ndarray,
+    supported: bool,
+    modified: float | np.ndarray | None,
+    lag: float | None,
+    twin: np.ndarray,
+) -> Switches:
+    # Dividing by the resolved share takes the white prior out again, to make room for the one in time.
+    resolved = activities.resolved[:-1]
+    observed = activities.mean[:-1] * (unit / resolved)[:, None]
+    noise = np.diag(activities.covariance)[:-1] * unit**2 / resolved
+    frame = profiles.frame
+    mrna = np.where(own_gene[:, None] >= 0, frame.response(profiles.values[own_gene]), 0)
+    walks = Walks.of(observed, noise, profiles.noise, frame)
+    switches = infer_switches(walks, mrna, reversible, supported & (twin < 0), modified, lag)
+
+    # Where the targets show nothing, or cannot say whose it is, the activity may be anything that a gene might do.
+    some = profiles.values[:: -(-len(profiles.values) // 2000)]
+    usual = ((frame.response(some) @ frame.reference.T) ** 2).mean()
+    unknown = (1 - switches.detected)[:, None] * (usual + switches.activity**2)
+    seen = 1 - profiles.missing.mean(axis=0)
+    variance = switches.variance / np.maximum(averaging(frame.node)[frame.node] @ seen, 0.05) + unknown
+    return replace(switches, variance=variance)
+
+
+def _twins(activities: Activities, prior: Prior) -> np.ndarray:
+    """The same targets in the prior, or activities whose errors mirror each other."""
+    covariance = activities.covariance[:-1, :-1]
+    spread = np.sqrt(np.diag(covariance))
+    tangle = np.abs(covariance) / np.outer(spread, spread)
+    pairs = prior.pairs
+    targets = pairs.matrix(np.ones(len(pairs)))
+    shared, size = (targets.T @ targets).toarray(), pairs.per_tf()
+    tangle[(shared == size) & (shared == size[:, None]) & (shared > 0)] = 1
+    np.fill_diagonal(tangle, 0)
+    return np.where(tangle.max(axis=1) > _TANGLED, tangle.argmax(axis=1), -1)

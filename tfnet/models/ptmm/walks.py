@@ -1,0 +1,153 @@
+"""Each TF's activity in time: a random walk, plus a multiple of its earlier mRNA unless it is modified."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tfnet.models.layout import codes
+from tfnet.models.ptmm.frame import Frame, averaging
+from tfnet.models.ptmm.noise import Noise, squares
+
+# Variances of the walk and of a sample's own deviation, relative to the observed activity's.
+_WALK, _JITTER = (
+    axis.ravel() for axis in np.meshgrid(np.geomspace(2e-3, 2, 11), np.array([0, 0.003, 0.01, 0.03, 0.1, 0.3, 0.8]))
+)
+_EXPONENTS = (1.0, 0.5, 0.25)
+
+
+def walk_covariance(profiles: np.ndarray, frame: Frame) -> np.ndarray:
+    """Samples x samples covariance of independent random walks, with the pace of each condition's `profiles`.
+
+    A step's variance grows as a power of its length: 1 for a true random walk, less where sampling slows down as the
+    response does.
+    """
+    layout, time = frame.layout, frame.layout.hours
+    steps, starts = [], np.zeros(layout.n_courses)
+    for course, rows in enumerate(layout.course_rows()):
+        if len(seen := rows[frame.usable[rows]]):
+            curves = profiles[:, seen] @ averaging(time[seen]).T
+            starts[course] = (curves[:, 0] ** 2).mean()
+            gaps, sizes = np.diff(np.unique(time[seen])), (np.diff(curves) ** 2).mean(axis=0)
+            steps.append(np.array([gaps, sizes, np.full(len(gaps), layout.condition[rows[0]])]))
+    gaps, sizes, condition = np.hstack(steps)
+    condition, floor = condition.astype(int), 0.02 * (profiles**2).mean() + 1e-30
+    n_conditions = layout.condition.max() + 1
+
+    def paces(exponent: float) -> np.ndarray:
+        own = (sizes + floor) / gaps**exponent
+        counts = np.bincount(condition, minlength=n_conditions)
+        usual = np.median(own) if len(own) else floor
+        return np.where(counts > 0, np.bincount(condition, own, n_conditions) / np.maximum(counts, 1), usual)
+
+    exponent = min(_EXPONENTS, key=lambda power: round(np.log(paces(power)[condition] * gaps**power).sum(), 6))
+    pace, covariance = paces(exponent), np.zeros((len(time), len(time)))
+    for course, rows in enumerate(layout.course_rows()):
+        elapsed = np.cumsum(np.diff(time[rows], prepend=time[rows[0]]) ** exponent) * pace[layout.condition[rows[0]]]
+        covariance[np.ix_(rows, rows)] = starts[course] + floor + np.minimum.outer(elapsed, elapsed)
+    return covariance
+
+
+@dataclass(frozen=True)
+class Walks:
+    """What the targets say of each activity, on axes along which both the walk and the noise are independent.
+
+    Attributes
+    ----------
+    observed, noise
+        TFs x axes, and each TF's noise variance.
+    spectrum
+        The walk's variance along each axis, with a mean of 1.
+    projection
+        Samples x axes.
+    """
+
+    observed: np.ndarray
+    noise: np.ndarray
+    spectrum: np.ndarray
+    projection: np.ndarray
+    covariance: np.ndarray
+    frame: Frame
+
+    @classmethod
+    def of(cls, white: np.ndarray, variance: np.ndarray, noise: Noise, frame: Frame) -> Walks:
+        size = squares(white) / white.shape[1]
+        covariance = walk_covariance(white / np.sqrt(size + 3 * variance)[:, None] @ noise.colouring, frame)
+        spectrum, axes = np.linalg.eigh(noise.whitener.T @ covariance @ noise.whitener)
+        level = spectrum.mean()
+        spectrum = np.maximum(spectrum / level, 0)
+        return cls(white @ axes, variance, spectrum, noise.whitener @ axes, covariance / level, frame)
+
+    @cached_property
+    def size(self) -> np.ndarray:
+        return np.maximum((self.observed**2).mean(axis=1), self.noise)
+
+    @cached_property
+    def signal(self) -> np.ndarray:
+        """Each activity's variance beyond its noise."""
+        return np.maximum(self.size - self.noise, 0.05 * self.size)
+
+    @cached_property
+    def _precision(self) -> np.ndarray:
+        """TFs x variance grid x axes, for an activity divided by the root of its size."""
+        shape = (_WALK[:, None] * self.spectrum + _JITTER[:, None]).astype(np.float32)
+        return 1 / (shape + (self.noise / self.size).astype(np.float32)[:, None, None])
+
+    def _weighted(self, rows: np.ndarray) -> np.ndarray:
+        return (self._precision @ rows.astype(np.float32)[..., None])[..., 0].astype(float)
+
+    @cached_property
+    def log_likelihood(self) -> np.ndarray:
+        """TFs x variance grid, without the mRNA."""
+        volume = np.log(self._precision).sum(axis=2, dtype=float)
+        return 0.5 * (volume - self._weighted(self.observed**2 / self.size[:, None]))
+
+    @cached_property
+    def log_likelihood_at_rest(self) -> np.ndarray:
+        """For each TF, if all that its targets share is noise, which may be a quarter larger than estimated."""
+        variance = np.clip(self.size, self.noise, 1.25 * self.noise) / self.size
+        return -0.5 * (len(self.spectrum) * np.log(variance) + squares(self.observed) / self.size / variance)
+
+    def scale(self, profiles: np.ndarray) -> np.ndarray:
+        """The factor that makes each of the TFs x samples profiles vary as much as the TF's activity."""
+        spread = ((profiles @ self.projection) ** 2).mean(axis=1)
+        return np.sqrt(self.signal / np.where(spread > 1e-18, spread, np.inf))
+
+    def predictor(self, profiles: np.ndarray) -> np.ndarray:
+        return profiles * self.scale(profiles)[:, None]
+
+    def regress(self, predictor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """TFs x variance grid: a slope `b` adds `b * product - b**2 * norm / 2` to the log likelihood."""
+        along = predictor @ self.projection / self.size[:, None]
+        return self._weighted(along * self.observed), self._weighted(along**2 * self.size[:, None])
+
+    def posterior(self, expected: np.ndarray, grid_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """TFs x samples mean and variance of activities that walk around `expected`, relative to the reference."""
+        frame = self.frame
+        walk, jitter = ((grid_weights @ grid * self.size)[:, None] for grid in (_WALK, _JITTER))
+        precision = 1 / (walk * self.spectrum + jitter + self.noise[:, None])
+        residual = (self.observed - expected @ self.projection) * precision
+        of_walk, of_jitter = self.covariance @ self.projection, np.linalg.pinv(self.projection).T
+        each_sample = expected + (walk * residual) @ of_walk.T + (jitter * residual) @ of_jitter.T
+
+        def variance(operator: np.ndarray) -> np.ndarray:
+            a, b = operator @ of_walk, operator @ of_jitter
+            before = walk * np.einsum("ij,ij->i", operator @ self.covariance, operator) + jitter * squares(b)
+            return before - (
+                walk**2 * precision @ (a * a).T
+                + 2 * walk * jitter * precision @ (a * b).T
+                + jitter**2 * precision @ (b * b).T
+            )
+
+        # Samples of one course at one time are repeats: they share an activity, and their scatter is its error.
+        same_time = averaging(frame.node)[frame.node]
+        repeats = np.bincount(frame.node, frame.usable)[frame.node]
+        spare = frame.usable.sum() - len(np.unique(codes(frame.node)[frame.usable]))
+        scatter = ((each_sample - each_sample @ same_time.T) ** 2 @ frame.usable)[:, None] / max(spare, 1)
+        report = frame.reference @ same_time
+        # The reference is 0 by definition, yet was measured no better than the other samples.
+        without_nuisance = same_time - frame.nuisance @ (frame.nuisance.T @ same_time)
+        spread = np.maximum(variance(report), variance(without_nuisance))
+        return each_sample @ report.T, np.maximum(spread, 0) + scatter / np.maximum(repeats, 1)
