@@ -149,18 +149,19 @@ class Experiment:
         """Each sample's noise over the usual sample's."""
         return pd.Series(quality.noise_ratios(self.log2(), self.layout), index=self.samples)
 
-    def without_ruined(self) -> tuple[Experiment, list[str]]:
+    def without_ruined(self, warn: bool = True) -> tuple[Experiment, list[str]]:
         """The experiment with ruined samples set to missing, and their names, of which it warns."""
         ruined = self.noise_ratios.to_numpy() > quality.RUINED_RATIO
         if not ruined.any():
             return self, []
         names = list(self.samples[ruined])
-        warnings.warn(
-            f"Left out as ruined (empty, or over {quality.RUINED_RATIO:g} times as noisy as the others): "
-            f"{examples(names, 10)}.",
-            TfnetWarning,
-            stacklevel=2,
-        )
+        if warn:
+            warnings.warn(
+                f"Left out as ruined (empty, or over {quality.RUINED_RATIO:g} times as noisy as the others): "
+                f"{examples(names, 10)}.",
+                TfnetWarning,
+                stacklevel=2,
+            )
         return replace(self, values=np.where(ruined[:, None], np.nan, self.values)), names
 
     @cached_property

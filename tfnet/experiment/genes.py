@@ -58,8 +58,9 @@ class GeneIndex:
             for known in (self.ids.to_numpy(dtype=object), self.symbols):
                 if left.empty:
                     break
-                ours = pd.DataFrame({"key": spell(pd.Series(known, dtype=object)), "position": np.arange(len(known))})
-                hits = pd.DataFrame({"name": left, "key": spell(left)}).merge(ours[known != ""], on="key")
+                keys, wanted = spell(pd.Series(known, dtype=object)), pd.DataFrame({"name": left, "key": spell(left)})
+                ours = keys[keys.isin(wanted["key"]) & (known != "")]
+                hits = wanted.merge(pd.DataFrame({"key": ours, "position": ours.index}), on="key")
                 found.append(hits[["name", "position"]])
                 left = left[~left.isin(hits["name"])]
         return pd.concat(found, ignore_index=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-_MIN_REFERENCE_GENES = 50
+MIN_REFERENCE_GENES = 50
 
 
 def row_means(values: np.ndarray) -> np.ndarray:
@@ -24,7 +24,7 @@ def size_factors(counts: np.ndarray) -> np.ndarray:
     # A failed library's zeros must not decide which genes are the reference.
     deep = totals > 0.02 * np.median(totals[usable])
     reference = ~(counts[deep] == 0).any(axis=0) & (counts[deep] > 0).any(axis=0)
-    if reference.sum() < min(_MIN_REFERENCE_GENES, counts.shape[1] / 2):
+    if reference.sum() < min(MIN_REFERENCE_GENES, counts.shape[1] / 2):
         deep[:] = False
     else:
         logs = np.log(counts[np.ix_(deep, reference)])

@@ -1,0 +1,157 @@
+"""A fitted `HVDMFit` applied to new data or to a given activity."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from tfnet.errors import TfnetError, examples
+from tfnet.estimators.hvdm_inputs import profiles
+from tfnet.experiment.data import Experiment
+from tfnet.experiment.design import HOURS_PER_UNIT
+from tfnet.experiment.genes import GeneIndex, suggest
+from tfnet.experiment.result import Result
+from tfnet.models.hvdm import prediction
+from tfnet.models.hvdm.kinetics import Clock
+from tfnet.models.hvdm.profiles import remove
+from tfnet.models.hvdm.published import LagrangeClock
+from tfnet.models.scales import MIN_REFERENCE_GENES, row_means
+
+_MAX_CURVE_POINTS = 1000
+
+
+@dataclass(frozen=True)
+class Drive:
+    """An activity, per hour: (draw, sample, knot) curves and each sample's resting level."""
+
+    clock: Clock
+    draws: np.ndarray
+    resting: np.ndarray
+
+    def at_samples(self) -> np.ndarray:
+        return self.draws.mean(axis=0)[np.arange(len(self.resting)), self.clock.position] + self.resting
+
+
+@dataclass(frozen=True)
+class Learned:
+    """One TF of a result, back in hours."""
+
+    result: Result
+    tf: str
+    design: dict[str, str]
+    as_published: bool
+    seed: int | None
+
+    def __post_init__(self) -> None:
+        if self.tf not in self.result.sources:
+            raise TfnetError(
+                f"{self.tf!r} is not a fitted TF.{suggest(self.tf, self.result.sources)} "
+                f"Choose with tf= from {examples(self.result.sources)}."
+            )
+
+    @property
+    def unit(self) -> float:
+        return HOURS_PER_UNIT[self.design["time_unit"]]
+
+    def fitted_drive(self) -> Drive:
+        arrays, index = self.result.arrays, self.result.sources.index(self.tf)
+        grid, course = (arrays["knots"] * self.unit, arrays["sample_knot"]), arrays["sample_course"]
+        draws = arrays["curve_draws"][index]
+        draws = (draws - draws.mean(axis=0, dtype=float) + arrays["curves"][index])[:, course] / self.unit
+        clock = LagrangeClock(*grid, course) if self.as_published else Clock(*grid)
+        return Drive(clock, draws, arrays["resting_activity"][index, course] / self.unit)
+
+    def given_drive(self, activity: pd.Series) -> Drive:
+        """The drive of a user's curve: linear between its points, and at rest at its first value until time 0."""
+        try:
+            times, values = activity.index.to_numpy(dtype=float), activity.to_numpy(dtype=float)
+        except (AttributeError, TypeError, ValueError) as error:
+            raise TfnetError("activity= takes a pandas Series of numbers whose index is time.") from error
+        if not (np.isfinite([times, values]).all() and (np.diff(times) > 0).all() and (times > 0).any()):
+            raise TfnetError("activity= needs finite values at increasing times, some of them after 0.")
+        if len(times) > _MAX_CURVE_POINTS:
+            raise TfnetError(f"activity= takes up to {_MAX_CURVE_POINTS:,} times. Thin the curve.")
+        knots, position = np.unique(np.append(np.maximum(times, 0), 0), return_inverse=True)
+        resting = values[0] if times[0] <= 0 else 0.0
+        curve = np.interp(knots, times, values) - resting
+        curve[0] *= times[0] <= 0
+        draws = np.broadcast_to(curve / self.unit, (1, len(times), len(knots)))
+        return Drive(Clock(knots * self.unit, position[:-1]), draws, np.full(len(times), resting / self.unit))
+
+    def inferred_drive(self, experiment: Experiment) -> Drive:
+        """The drive that the training genes show in a new experiment."""
+        training = self.result.tables["training"]
+        training = training[(training["source"] == self.tf) & training["noise_variance"].notna()]
+        present = training[training.index.isin(experiment.genes)]
+        if present.empty:
+            raise TfnetError(f"None of {self.tf}'s training genes ({examples(training.index)}) is in this experiment.")
+        if not experiment.layout.stimulated.any():
+            raise TfnetError("This experiment has no treated sample after time 0, so it shows no activity.")
+        ratios = [scale == "log2_ratio" for scale in (self.design["scale"], experiment.design.scale)]
+        genes = experiment.genes.get_indexer(present.index)
+        # Ratios have no level in common with anything else: there, responses carry over as fold changes.
+        data = profiles(experiment, 1.0 if any(ratios) else self._common_scale(experiment, present))
+        resting, factor = present["resting"].to_numpy(), 1.0
+        if any(ratios):
+            start = experiment.layout.time <= max(experiment.layout.time.min(), 0)
+            factor = (data.level[genes][:, start].mean(axis=1) if (experiment.layout.time <= 0).any() else 1) / resting
+        learned = {
+            "sensitivity": present["sensitivity"].to_numpy() * factor,
+            "degradation": present["degradation"].to_numpy() / self.unit,
+            "resting": resting * (np.nan if any(ratios) else 1),
+            "variance": present["noise_variance"].to_numpy(),
+        }
+        clock, draws, at_rest = prediction.infer_activity(data, genes, learned, np.random.default_rng(self.seed))
+        return Drive(clock, draws[:, experiment.layout.course], at_rest[experiment.layout.course])
+
+    def _common_scale(self, experiment: Experiment, training: pd.DataFrame) -> float:
+        """What brings new values to the fitted level: by all shared genes, or for a few counts by those at rest."""
+        then = pd.Series(self.result.gene_arrays["level"][:, 0], self.result.genes).reindex(experiment.genes).to_numpy()
+        now, at_rest = row_means(experiment.linear().T), ~experiment.layout.stimulated
+        if np.count_nonzero((then > 0) & (now > 0)) < MIN_REFERENCE_GENES:
+            if experiment.design.scale != "counts" or not at_rest.any():
+                return 1.0
+            then = training["resting"].to_numpy()
+            now = row_means(experiment.linear()[np.ix_(at_rest, experiment.genes.get_indexer(training.index))].T)
+        shared = (then > 0) & (now > 0)
+        shared &= then >= np.median(then[shared]) if shared.sum() > MIN_REFERENCE_GENES else True
+        return float(np.median(then[shared] / now[shared])) if shared.any() else 1.0
+
+    def edges(self, genes: list[str] | None) -> pd.DataFrame:
+        edges = self.result.edges[self.result.edges["source"] == self.tf].set_index("target")
+        if genes is None:
+            return edges
+        index = GeneIndex(edges.index, edges.get("symbol"))
+        return edges.iloc[
+            pd.unique(index.locate([genes] if isinstance(genes, str) else genes, edges["resting"].to_numpy()[None]))
+        ]
+
+    def expression(self, drive: Drive, edges: pd.DataFrame, obs: pd.DataFrame, seen: Experiment | None) -> AnnData:
+        """Samples x genes predictions. On the fitted data, `seen`, each course and batch keeps its own baseline."""
+        columns = {name: edges[name].to_numpy() / self.unit for name in edges.filter(regex="^(degradation|half_)")}
+        columns |= {name: edges[name].to_numpy() for name in edges.filter(regex="^(resting|amplitude|hill)")}
+        for name in ("half_saturation", "hill"):
+            columns.setdefault(name, np.full(len(edges), np.nan))
+        fitted = self.fitted_drive()
+        mean, sd, at_rest = prediction.predict_expression(
+            columns, (fitted.clock, fitted.draws.mean(axis=0)), drive.clock, drive.draws, drive.resting
+        )
+        floor = 0.01 * mean.max(axis=1, keepdims=True) + 1e-300
+        change = np.log2(np.maximum(mean, floor) / np.maximum(at_rest, floor))
+        if seen is not None and not self.as_published:
+            data, genes = profiles(seen), seen.genes.get_indexer(edges.index)
+            for rows in data.chunks(np.arange(len(genes))):
+                problem = data.whiten(genes[rows])
+                residual = (data.values[genes[rows]] - mean[rows]) * problem.root_weights
+                explained = residual - remove(problem.nuisance, residual)
+                mean[rows] += explained / np.where(problem.root_weights > 0, problem.root_weights, np.inf)
+        layers = {
+            "low": np.maximum(mean - 1.96 * sd, np.minimum(mean, 0)),
+            "high": mean + 1.96 * sd,
+            "log2_fold_change": change,
+        }
+        var = edges.filter(["symbol", "score"]).rename_axis(index=None)
+        return AnnData(mean.T, obs=obs, var=var, layers={name: values.T for name, values in layers.items()})

@@ -1,0 +1,245 @@
+"""The activity that the training genes imply."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtri
+
+from tfnet.models.diagnostics import MAX_RHAT, MIN_ESS, convergence
+from tfnet.models.hvdm.basis import ActivityBasis
+from tfnet.models.hvdm.collapsed import Collapsed, Mode
+from tfnet.models.hvdm.kinetics import Clock
+from tfnet.models.hvdm.profiles import Profiles, Whitened
+from tfnet.models.hvdm.sampler import Sampler
+
+FITS, FLAT, MISFIT = "", "does not respond", "does not fit"
+CURVE_DRAWS = 96
+_MAX_ROUNDS = 6
+_RESPONSE_CHI2 = 12.0
+_RESTING_Z = 3.0
+_RESTING_CV = 0.1
+
+
+class NoResponse(Exception):
+    """Too few training genes respond alike. Holds each gene's verdict."""
+
+    def __init__(self, verdicts: np.ndarray) -> None:
+        self.verdicts = verdicts
+
+
+@dataclass(frozen=True)
+class Training:
+    """Rates are per hour, and the activity is in units of the reference gene's production.
+
+    Attributes
+    ----------
+    verdicts, misfit
+        For every gene given: why it was left out, if it was, and its model score.
+    used, variances
+        Which genes shaped the activity, and their noise relative to their errors.
+    draws
+        (chain, draw, used gene) rates, and (chain, draw, sample) `activity`.
+    estimates
+        The same without the first two axes.
+    curves, curve_draws
+        Courses x knots activity, without its resting level.
+    resting, state
+        Each course's activity at rest, and the resting state that it is relative to.
+    """
+
+    clock: Clock
+    verdicts: np.ndarray
+    misfit: np.ndarray
+    used: np.ndarray
+    variances: np.ndarray
+    draws: dict[str, np.ndarray]
+    estimates: dict[str, np.ndarray]
+    curves: np.ndarray
+    curve_draws: np.ndarray
+    resting: np.ndarray
+    state: int
+    rhat: float
+    ess: float
+
+    @property
+    def converged(self) -> bool:
+        return self.rhat < MAX_RHAT and self.ess > MIN_ESS
+
+
+def diagnose(draws: dict[str, np.ndarray]) -> tuple[float, float]:
+    return convergence(np.concatenate(list(draws.values()), axis=2))
+
+
+def spaced(draws: np.ndarray) -> np.ndarray:
+    """Some draws from all over the chains."""
+    flat = draws.reshape(-1, *draws.shape[2:])
+    return flat[np.linspace(0, len(flat) - 1, min(CURVE_DRAWS, len(flat))).astype(int)]
+
+
+def _verdicts(model: Collapsed, mode: Mode) -> np.ndarray:
+    total, dof = model.genes.total, np.maximum(model.genes.dof, 1)
+    typical = max(float(np.quantile(mode.variances, 0.5, method="lower")), 0.5)
+    expected = dof * typical
+    unexplained = (mode.misfit - expected) / np.maximum(total - expected, 1e-9)
+    # An anchor is given more rope: without it the rates lose their scale.
+    limit = np.where(np.isnan(model.anchors), max(0.08, 3 * np.quantile(unexplained, 0.5, method="lower")), 0.4)
+    strays = (mode.misfit > 2.5 * expected) & (mode.misfit > typical * chdtri(dof, 1e-4))
+    misfit = strays & (unexplained > np.minimum(limit, 0.5))
+    flat = total - mode.misfit < _RESPONSE_CHI2 * mode.variances
+    return np.select([misfit, flat], [MISFIT, FLAT], FITS).astype(object)
+
+
+def _has_signal(model: Collapsed, mode: Mode) -> bool:
+    """Whether the activity explains more than fitting it to noise would."""
+    flat = mode.parameters.copy()
+    model.split(flat)[0][:] = 0
+    variances = (model.genes.total + 3) / (model.genes.dof + 3)
+    fitted = model.evaluate(mode.parameters, mode.variances)[0].log_density
+    return fitted - model.evaluate(flat, variances)[0].log_density > 3 + 1.5 * model.n_genes
+
+
+def _consensus(
+    data: Profiles, basis: ActivityBasis, genes: np.ndarray, anchors: np.ndarray
+) -> tuple[Profiles, Collapsed, Mode, np.ndarray, np.ndarray]:
+    """The mode without the genes that do not belong; the data as they fit best; all genes' verdicts and misfits."""
+    problem = data.whiten(genes)
+    verdicts = np.where((problem.total > 1e-9) & (problem.dof >= 1), FITS, FLAT).astype(object)
+    misfit = problem.total.copy()
+    while (used := np.flatnonzero(verdicts == FITS)).size >= 2:
+        model = Collapsed(basis, data.whiten(genes[used]), anchors[used])
+        mode = model.consensus()
+        if data.layout.replicate_effects().size and data.additive.shape[1] == data.n_states:
+            other = data.with_additive_replicates()
+            rival = Collapsed(basis, other.whiten(genes[used]), anchors[used])
+            if (rival_mode := rival.consensus()).log_density > mode.log_density + 5:
+                data, model, mode = other, rival, rival_mode
+        misfit[used], verdicts[used] = mode.misfit, _verdicts(model, mode)
+        if (verdicts[used] == FITS).all():
+            if _has_signal(model, mode):
+                return data, model, mode, verdicts, misfit
+            verdicts[used] = FLAT
+    raise NoResponse(verdicts)
+
+
+def resting_shift(
+    difference: np.ndarray, variance: np.ndarray, level: np.ndarray, gain: np.ndarray
+) -> tuple[float, float]:
+    """The resting activity, and its error, that the genes' shifted resting levels imply; zeros unless they agree.
+
+    `gain` is each gene's change of level per unit of activity.
+    """
+    weights = gain**2 / (variance + (_RESTING_CV * level) ** 2)
+    estimates = difference / gain
+    mean = weights @ estimates / weights.sum()
+    scatter = weights @ (estimates - mean) ** 2 / max(len(weights) - 1, 1)
+    error = np.sqrt(max(scatter, 1) / weights.sum())
+    return (float(mean), float(error)) if abs(mean) > _RESTING_Z * error else (0.0, 0.0)
+
+
+def resting_variances(genes: Whitened, variances: np.ndarray) -> np.ndarray:
+    """Genes x states variances of the resting levels, given the response. Infinite where nothing was measured."""
+    weights = np.where(genes.root_weights > 0, genes.root_weights**2, np.inf)
+    direct = (genes.resting**2 / weights[:, None]).sum(axis=2) * variances[:, None]
+    return np.where(direct > 0, direct, np.inf)
+
+
+class _Reporter:
+    """Turns the sampler's draws into rates and activity on the reported scale."""
+
+    def __init__(self, data: Profiles, genes: np.ndarray, sampler: Sampler, reference: int, signs: np.ndarray) -> None:
+        self.data, self.sampler, self.reference, self.signs = data, sampler, reference, signs
+        model, table = sampler.model, sampler.table
+        self.levels = np.einsum("grs,gs->gr", model.genes.resting, data.values[genes])
+        by_gene = zip(model.genes.resting, table.centres, strict=True)
+        self.leaks = np.array([to_resting @ model.basis.responses(np.exp(centres)) for to_resting, centres in by_gene])
+        self.variances = resting_variances(model.genes, table.variances)
+
+    def report(
+        self, parameters: np.ndarray, coefficients: np.ndarray
+    ) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray, int]:
+        """The draws, the rescaled coefficients, each course's resting activity, and the reference state."""
+        model, table, layout, rng = self.sampler.model, self.sampler.table, self.data.layout, self.sampler.rng
+        gains, log_rates, _ = model.split(parameters)
+        cells, genes = table.cell_of(log_rates)[0], np.arange(model.n_genes)
+        sensitivity = gains * model.unit(np.exp(table.centres[genes, cells]))
+        leaks = np.stack(
+            [np.einsum("cdrk,cdk->cdr", self.leaks[j][cells[..., j]], coefficients) for j in genes], axis=2
+        )
+        levels = self.levels - sensitivity[..., None] * leaks
+        rates = np.where(np.isnan(model.anchors), np.exp(log_rates), model.anchors)
+
+        scale = sensitivity[..., self.reference, None]
+        sensitivity, coefficients = sensitivity / scale, coefficients * scale
+        activity = coefficients @ model.basis.at_samples().T
+        # Known signs of regulation decide whether the TF rises or falls; without them it rises.
+        sign = np.sign(np.sign(np.median(sensitivity, axis=(0, 1))) @ self.signs) or np.sign(activity.sum()) or 1.0
+        sensitivity, coefficients, activity = sign * sensitivity, sign * coefficients, sign * activity
+
+        state_of = layout.resting_state if self.data.n_states > 1 else np.zeros(len(layout), dtype=int)
+        typical, gain = np.median(levels, axis=(0, 1)), np.median(sensitivity / rates, axis=(0, 1))
+        variance = self.variances + levels.var(axis=(0, 1))
+        # The control rests at 0; else the most sampled state, or of equals the least active.
+        state = int(np.lexsort(((typical / gain[:, None]).mean(axis=0), -np.bincount(state_of)))[0])
+        state = int(state_of[layout.control][0]) if layout.control.any() else state
+        shifts = np.zeros((self.data.n_states, 2))
+        for other in set(range(self.data.n_states)) - {state}:
+            both = variance[:, other] + variance[:, state]
+            if np.isfinite(both).any():
+                shifts[other] = resting_shift(typical[:, other] - typical[:, state], both, typical[:, state], gain)
+        wobble = rng.standard_normal((*activity.shape[:2], len(shifts)))
+        activity = activity + (shifts[:, 0] + shifts[:, 1] * wobble)[..., state_of]
+        resting = np.zeros(layout.n_courses)
+        resting[layout.course] = shifts[state_of, 0]
+
+        errors = np.sqrt(np.nan_to_num(self.variances[:, state], posinf=0))
+        basal = np.abs(levels[..., state] + errors * rng.standard_normal(rates.shape)) * rates
+        draws = {"basal": basal, "sensitivity": sensitivity, "degradation": rates, "activity": activity}
+        return draws, coefficients, resting, state
+
+
+def train(
+    data: Profiles,
+    basis: ActivityBasis,
+    genes: np.ndarray,
+    anchors: np.ndarray,
+    signs: np.ndarray,
+    rng: np.random.Generator,
+    thorough: bool = True,
+) -> tuple[Training, Profiles]:
+    """Fit the training genes; the first that fits is the reference. `thorough` samples until the chains converge.
+
+    Also returns the data with the kind of replicate effect, added or multiplied, that the genes prefer.
+    """
+    data, model, mode, verdicts, misfit = _consensus(data, basis, genes, anchors)
+    used = np.flatnonzero(verdicts == FITS)
+    model = model.pruned(mode)
+    sampler = Sampler(model, mode, 16 if thorough else 4, rng)
+    sampler.warm_up(24 if thorough else 8)
+    reporter = _Reporter(data, genes[used], sampler, 0, signs[used])
+    runs = []
+    for _ in range(_MAX_ROUNDS if thorough else 1):
+        runs.append(sampler.run((256 if thorough else 32) * max(len(runs), 1)))
+        draws, coefficients, resting, state = reporter.report(*(np.hstack(part) for part in zip(*runs, strict=True)))
+        rhat, ess = diagnose(draws)
+        if rhat < MAX_RHAT - 0.0005 and ess > 1.1 * MIN_ESS:
+            break
+    estimates = {name: np.median(values, axis=(0, 1)) for name, values in draws.items()}
+    estimates["activity"] = draws["activity"].mean(axis=(0, 1))
+    curves, curve_draws = model.basis.curves(coefficients.mean(axis=(0, 1))), model.basis.curves(spaced(coefficients))
+    return Training(
+        basis.clock,
+        verdicts,
+        misfit,
+        used,
+        mode.variances,
+        draws,
+        estimates,
+        curves,
+        curve_draws,
+        resting,
+        state,
+        rhat,
+        ess,
+    ), data
