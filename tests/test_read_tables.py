@@ -283,7 +283,7 @@ BAD = {
     'gene,a,b\nA,"1,234",5\nB,12,"2,500"\n': "'1,234' may mark decimals or thousands",
     "gene;a;b\nA;1.234;5\nB;12;2.500\n": "'1.234' may mark decimals or thousands",
     "gene;a;b\nA;1,5;5,5\nB;2,5;2.5\n": "'2.5' where a number belongs",
-    joined().replace("Oct4", "µ").encode("cp1252"): "Line 7 .* not UTF-8",
+    joined().replace("Oct4", "µ").encode("cp1252"): "not UTF-8 text, near .*7e-05",
     bytes(range(256)) * 9: "binary file",
     gzip.compress(joined().encode(), mtime=0): "binary file",
 }
@@ -306,8 +306,11 @@ def test_each_option_settles_its_error(save):
     assert tn.read(two_ids, gene_column="ID", annotations=["score"]).to_df().to_dict() == {"x": {"a": 2}, "y": {"a": 4}}
 
 
-def test_text_deep_in_a_large_table(save):
+def test_text_deep_in_a_large_table(save, monkeypatch):
+    monkeypatch.setattr("tfnet.io.tables._BLOCK_CELLS", 1)
     rows = [["gene", "a", "b"], *([f"g{i}", "1", "2"] for i in range(5000))]
+    rows[4321][2] = "1 234"
+    assert tn.read(save(joined(rows))).X[1].tolist() == [2] * 4320 + [1234] + [2] * 679
     rows[4321][2] = "#DIV/0!"
     with pytest.raises(TfnetError, match=r"row 'g4320' \(line 4322\), column 'b'"):
         tn.read(save(joined(rows)))

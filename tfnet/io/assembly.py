@@ -85,7 +85,7 @@ def assemble(
     if not options.allow_dates:
         _check_dates(var, source)
 
-    dropped = np.array([bool(_TALLY.fullmatch(name)) for name in var.index], dtype=bool)
+    dropped = var.index.isin(list(filter(_TALLY.fullmatch, var.index.tolist())))
     if dropped.any():
         obs = obs.assign(**{var.index[row].strip("_"): values[:, row] for row in np.flatnonzero(dropped)})
     if (unnamed := var.index == "").any():

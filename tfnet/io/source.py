@@ -13,8 +13,11 @@ import tarfile
 import unicodedata
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from pandas.io.common import get_handle
 
@@ -23,6 +26,8 @@ from tfnet.errors import TfnetError, examples
 PathLike = str | os.PathLike[str]
 
 MAX_BYTES = 2 * 1024**3
+_MAX_LINE = 50_000_000
+_PIECE = 2**18
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -71,41 +76,53 @@ def locate(path: PathLike) -> tuple[Path, str | None]:
 def load(path: PathLike, sheet: str | None = None, encoding: str | None = None) -> Source:
     """Read a text file, or one sheet of a workbook."""
     file, sheet_in_path = locate(path)
-    content = _read_bytes(file)
-    if content.startswith(_WORKBOOK_SIGNATURES) and format_suffix(file) in _WORKBOOKS:
-        return Source(file.name, _sheet_lines(content, file.name, sheet or sheet_in_path), is_workbook=True)
-    text = _decode(content, encoding, file.name)
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if not text or text.isspace():
+    with _opened(file) as stream:
+        start = stream.read(4)
+        stream.seek(0)
+        if start in _WORKBOOK_SIGNATURES and format_suffix(file) in _WORKBOOKS:
+            content = stream.read(MAX_BYTES + 1)
+            _refuse_past_limit(len(content), file.name)
+            return Source(file.name, _sheet_lines(content, file.name, sheet or sheet_in_path), is_workbook=True)
+        lines = _text_lines(stream, encoding or json.detect_encoding(start), file.name)  # UTF-8, or marked as UTF-16
+    if not any(map(str.strip, lines)):
         raise TfnetError(f"{file.name} is empty. Save or download it again.")
-    return Source(file.name, _lines(text))
+    return Source(file.name, lines)
 
 
 def _lines(text: str) -> list[str]:
     """Names that look alike must compare alike, wherever they were typed or pasted from."""
-    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").split("\n")
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").removesuffix("\n").split("\n")
 
 
-def _decode(content: bytes, encoding: str | None, name: str) -> str:
+def _text_lines(stream: IO[bytes], encoding: str, name: str) -> list[str]:
+    """Read piece by piece, so that a large file is in memory once and a binary one is refused at its start."""
     binary = (
         f"{name} is a binary file, not a text table. If it is compressed, a workbook or an h5ad file, "
         "give it its usual ending (.gz, .xlsx, .h5ad)."
     )
+    lines: list[str] = []
+    size = 0
     try:
-        text = content.decode(encoding or json.detect_encoding(content))  # UTF-8, unless it is marked as UTF-16
+        with io.TextIOWrapper(stream, encoding) as text:
+            while piece := text.read(_PIECE) + text.readline(_MAX_LINE):
+                if "\0" in piece:
+                    raise TfnetError(binary)
+                if len(piece) == _PIECE + _MAX_LINE:
+                    raise TfnetError(f"{name} has a line that is too long: the limit is {_MAX_LINE:,} characters.")
+                size += len(piece)
+                _refuse_past_limit(size, name)
+                lines += _lines(piece)
     except LookupError:
         raise TfnetError(f"encoding is {encoding!r}, which is not known. Windows uses 'cp1252'.") from None
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        not_unicode = (
-            f"Line {line} of {name} is not {error.encoding.upper()} text. Save the file as UTF-8 ('CSV UTF-8' in "
+        near = error.object[max(error.start - 20, 0) : error.start + 10].decode("ascii", "replace")
+        raise TfnetError(
+            binary
+            if b"\0" in error.object
+            else f"{name} is not {error.encoding.upper()} text, near {near!r}. Save it as UTF-8 ('CSV UTF-8' in "
             "Excel), or name its encoding, such as encoding='cp1252' for Windows."
-        )
-        raise TfnetError(binary if b"\0" in content else not_unicode) from None
-    if "\0" in text:
-        raise TfnetError(binary)
-    return text
+        ) from None
+    return lines
 
 
 def _refuse_past_limit(size: int, name: str) -> None:
@@ -116,21 +133,22 @@ def _refuse_past_limit(size: int, name: str) -> None:
         )
 
 
-def _read_bytes(file: Path) -> bytes:
+@contextmanager
+def _opened(file: Path) -> Iterator[IO[bytes]]:
     if file.is_dir():
         raise TfnetError(f"{file} is a folder; give the path of a table.")
     _refuse_past_limit(file.stat().st_size, file.name)
     try:
         with get_handle(file, "rb", compression="infer", is_text=False) as handles:
-            content = handles.handle.read(MAX_BYTES + 1)
+            yield handles.handle
+    except TfnetError:
+        raise
     except PermissionError:
         raise TfnetError(f"No permission to read {file}.") from None
     except _DAMAGE as error:
         raise TfnetError(
             f"{file.name} is truncated, damaged or not what its ending says ({error}). Save or download it again."
         ) from None
-    _refuse_past_limit(len(content), file.name)
-    return content
 
 
 def _sheet_lines(content: bytes, name: str, sheet: str | None) -> list[str]:

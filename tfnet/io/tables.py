@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import io
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain
@@ -16,10 +15,15 @@ import pandas as pd
 from tfnet.errors import TfnetError
 from tfnet.io import layout
 from tfnet.io.numbers import MISSING, decimal_mark, is_number, to_numbers
+from tfnet.io.runs import parse_run
 from tfnet.io.source import PathLike, Source, load
 
 MAX_COLUMNS = 500_000
 MAX_CELLS = 500_000_000
+# Parsing in blocks keeps each intermediate copy small.
+_BLOCK_CELLS = 500_000
+
+_strip = np.frompyfunc(str.strip, 1, 1)
 
 
 def read_table(
@@ -122,10 +126,13 @@ class Table:
         self._rows: list[str] = []
         line_numbers: list[int] = []
         self._short: dict[int, int] = {}
+        padding = f' "\t{delimiter}'
         for number, line in numbered:
-            if not line.strip(f' "\t{delimiter}') or (layout.is_comment(line) and self._is_remark(line, width)):
+            if not line.lstrip(padding) or (
+                "#" in line[:2] and layout.is_comment(line) and self._is_remark(line, width)
+            ):
                 continue
-            if line.count(delimiter) != width - 1 or delimiter == " " or ('"' in line and line.count('"') % 2):
+            if not self._is_regular(line, width):
                 cells = self._split(chain([line], (more for _, more in numbered)))
                 line = self._regular_row(cells, width, number)
             self._rows.append(line)
@@ -157,6 +164,16 @@ class Table:
     def _is_remark(self, line: str, width: int) -> bool:
         cells = self._split([line])
         return len(cells) != width or not any(cells[1:]) or line.startswith("# ")
+
+    def _is_regular(self, line: str, width: int) -> bool:
+        """Whether the line plainly is one whole row."""
+        extra = line.count(self._delimiter) - (width - 1)
+        if '"' in line:
+            if line.count('"', line.find('"'), line.rfind('"')) % 2 == 0:
+                return False
+            if extra:
+                extra -= "".join(line.split('"')[1::2]).count(self._delimiter)
+        return not extra and self._delimiter != " "
 
     def _regular_row(self, cells: list[str], width: int, number: int) -> str:
         """The row as one line of exactly `width` fields."""
@@ -213,35 +230,43 @@ class Table:
         # A workbook's own numbers arrive with a decimal point, like those of a comma-separated file.
         return self._decimal or decimal_mark(cells, "," if self._is_workbook else self._delimiter, self.name)
 
-    def _parse(self, **options: object) -> pd.DataFrame:
+    def _parse(self, rows: slice, **options: object) -> pd.DataFrame:
+        lines = self._rows[rows]
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such columns are parsed again, as text
-                frame = pd.read_csv(
-                    io.BytesIO("\n".join(["", *self._rows]).encode()),
-                    sep=self._delimiter,
-                    names=range(self._width),
-                    index_col=False,
-                    skipinitialspace=True,
-                    keep_default_na=False,
-                    **options,
-                )
+            frame = pd.read_csv(
+                io.BytesIO("\n".join(["", *lines]).encode()),
+                sep=self._delimiter,
+                names=range(self._width),
+                index_col=False,
+                skipinitialspace=True,
+                keep_default_na=False,
+                low_memory=False,
+                **options,
+            )
         except (ValueError, OverflowError) as error:
             raise TfnetError(f"{self.name} is not a regular table ({str(error).strip()}).") from None
-        if len(frame) != len(self._rows):
+        if len(frame) != len(lines):
             raise TfnetError(f"{self.name} has a quotation mark that is not closed. Remove it.")
         return frame
 
-    def _stripped(self, frame: pd.DataFrame, columns: Sequence[int]) -> pd.DataFrame:
-        cells = frame[[self._fields[column] for column in columns]].to_numpy(dtype=object)
-        stripped = np.frompyfunc(str.strip, 1, 1)(cells)
-        return pd.DataFrame(stripped, index=self.line_numbers, columns=list(columns), dtype=object)
+    def _blocks(self, min_rows: int = 2_000) -> list[slice]:
+        size = max(_BLOCK_CELLS // self._width, min_rows)
+        return [slice(start, start + size) for start in range(0, len(self), size)]
+
+    def _cells(self, rows: slice, fields: list[int]) -> np.ndarray:
+        return _strip(self._parse(rows, usecols=fields, dtype=object, na_filter=False)[fields].to_numpy(dtype=object))
+
+    def _text_frame(self, blocks: list[np.ndarray], columns: Sequence[int]) -> pd.DataFrame:
+        return pd.DataFrame(np.concatenate(blocks), index=self.line_numbers, columns=list(columns), dtype=object)
 
     def text(self, columns: Sequence[int] | None = None) -> pd.DataFrame:
         """The columns as text, labelled by position and indexed by line number."""
         columns = range(len(self._fields)) if columns is None else columns
         fields = [self._fields[column] for column in columns]
-        return self._stripped(self._parse(usecols=fields, dtype=object, na_filter=False), columns)
+        if fields == [0] and not any(row.lstrip(" ").startswith('"') for row in self._rows):
+            first = [row[: row.find(self._delimiter)] if self._width > 1 else row for row in self._rows]
+            return self._text_frame([_strip(np.array(first, dtype=object))[:, None]], columns)
+        return self._text_frame([self._cells(rows, fields) for rows in self._blocks()], columns)
 
     def with_numbers(self, text: pd.DataFrame) -> pd.DataFrame:
         """`text`, with each column that holds only numbers converted."""
@@ -269,30 +294,51 @@ class Table:
         seen = chain.from_iterable(self.first_cells(numeric[:2000]))
         decimal = self._decimal_of(seen)
         others = sorted(set(range(len(self._fields))) - set(numeric))
-        as_text = dict.fromkeys(set(range(self._width)) - set(fields), str)
-        frame = self._parse(converters=as_text, na_values=list(self.missing), decimal=decimal or ".")
-        text = self._stripped(frame.fillna(dict.fromkeys(as_text, "")), others)
+        values = np.empty((len(self), len(fields))).T  # filled in the file's order
+        texts = self._fill_quickly(values, fields, others, decimal or ".") or self._fill(
+            values, numeric, others, label, decimal
+        )
+        return self._text_frame(texts, others), values
 
-        values = np.empty((len(fields), len(frame)))
-        irregular = []
-        for index, field in enumerate(fields):
-            column = frame[field].to_numpy()
-            if column.dtype.kind in "fiu":
-                values[index] = column
-            else:
-                irregular.append(index)
-        if irregular:
-            cells = self.text([numeric[index] for index in irregular]).to_numpy()
-            decimal = decimal or self._decimal_of(pd.unique(cells.ravel())) or "."
-            parsed, unreadable = to_numbers(cells, decimal, self.missing)
+    def _fill_quickly(self, values: np.ndarray, fields: list[int], others: list[int], decimal: str) -> list[np.ndarray]:
+        """Parse plain numbers that stand side by side. Returns the blocks of text, or none if there is more to do."""
+        run = range(min(fields), max(fields) + 1)
+        if list(run) != fields:
+            return []
+        outside = [field - len(run) * (field > run.start) for field in (self._fields[column] for column in others)]
+        texts = []
+        for rows in self._blocks(min_rows=1):
+            block = parse_run(self._rows[rows], self._delimiter, run, self._width, decimal, self.missing)
+            if block is None:
+                return []
+            texts.append(block[0][:, outside])
+            values[:, rows] = block[1].T
+        return texts
+
+    def _fill(
+        self, values: np.ndarray, numeric: Sequence[int], others: list[int], label: int, decimal: str | None
+    ) -> list[np.ndarray]:
+        """Parse any numbers, or name the first cell that is none. Returns the blocks of text."""
+        fields = [self._fields[column] for column in numeric]
+        as_text = dict.fromkeys(set(range(self._width)) - set(fields), str)
+        texts = []
+        for rows in self._blocks():
+            frame = self._parse(rows, converters=as_text, na_values=list(self.missing), decimal=decimal or ".")
+            texts.append(_strip(frame[[self._fields[column] for column in others]].to_numpy(dtype=object)))
+            parsed = np.array([dtype.kind in "fiu" for dtype in frame.dtypes])[fields]
+            values[parsed, rows] = frame[np.compress(parsed, fields)].to_numpy(dtype=float).T
+            if parsed.all():
+                continue
+            cells = self._cells(rows, np.compress(~parsed, fields).tolist())
+            decimal = decimal or self._decimal_of(pd.unique(cells.ravel()))
+            numbers, unreadable = to_numbers(cells, decimal or ".", self.missing)
             if unreadable.any():
                 row, column = np.argwhere(unreadable)[0]
-                more = f" ({unreadable.sum() - 1:,} more cells are not numbers either)" if unreadable.sum() > 1 else ""
                 raise TfnetError(
                     f"{self.name} has the text {cells[row, column][:60]!r} where a number belongs: row "
-                    f"{text[label].iloc[row]!r} (line {self.line_numbers[row]}), column "
-                    f"{self.header[numeric[irregular[column]]]!r}{more}. Correct it or, if it marks a missing value, "
-                    "name it in missing=[...]."
+                    f"{texts[-1][row, others.index(label)]!r} (line {self.line_numbers[rows][row]}), column "
+                    f"{self.header[np.compress(~parsed, numeric)[column]]!r}. Correct it or, if it marks a missing "
+                    "value, name it in missing=[...]."
                 )
-            values[irregular] = parsed.T
-        return text, values
+            values[~parsed, rows] = numbers.T
+        return texts
