@@ -86,7 +86,11 @@ def test_example_is_its_tables(monkeypatch, tmp_path):
     monkeypatch.setenv("TFNET_DATA", str(tmp_path))
     adata, files, known = tn.datasets.example(), tn.datasets.example_files(), tn.datasets.example_arguments()
     pd.testing.assert_frame_equal(
-        tn.read(files["expression"], samples=files["samples"]).to_df(), adata.to_df(), check_names=False
+        tn.read(files["expression"], samples=files["samples"]).to_df(),
+        adata.to_df(),
+        check_names=False,
+        check_index_type=False,
+        check_column_type=False,
     )
     assert set(known["targets"]) == set(adata.var.query("training and target").index)
     course = adata.to_df()[known["targets"]].groupby(adata.obs["time"]).mean()

@@ -70,6 +70,7 @@ SIGNED = {("A", P21): (1, 1), ("A", NA): (-1, 0.5), ("B", MYC): (1, 1)}
         ("drem.txt.gz", f"TF\tGene\tInput\nA\tP21;{P21[:-2]}\t1\nA\tNA\t1\nB\tMYC;BAX\t1\nB\tBAX\t0\n", BOUND),
         ("grid.txt", "ID\tA\tB\r\nCDKN1A\t1\t0\r\nNA\t1\t0\r\nMYC\t0\t1\r\n", BOUND),
         ("inferelator.tsv", "\tA\tB\nCDKN1A\t1\t0\nNA\t-0.5\t0\nMYC\t0\t1\n", SIGNED),
+        ("notes.csv", "B,A,Gene,Remarks\n0,1,CDKN1A,p21\n0,-0.5,NA,\n1,0,MYC,sure\n1,0.5,Total,\n", SIGNED),
         ("from_r.txt", '"A" "B"\n"CDKN1A" 1 0\n"NA" -0.5 0\n"MYC" 0 1\n', SIGNED),
         ("sets.gmt", "A\tsome words\tCDKN1A\tNA\t\t\n\nB\t\tMYC\nC\tempty\n", BOUND),
         ("sheet.csv", "\ufeffMy TFs\n\nTarget;Source;Weight\n cdkn1a ;A;1\nNA;A;-0,5\n;;\nMYC;B;1\n", SIGNED),
@@ -168,7 +169,10 @@ def test_bad_priors_change_nothing(net, cause):
     pd.testing.assert_frame_equal(adata.tfnet.prior, before)
 
 
-@pytest.mark.parametrize("text", ["A\tCDKN1A\nA\tMYC\n", "A\tCDKN1A\t1\nA\tMYC\t1\n", "MYC\t1\t0\nBAX\t0\t1\n"])
+@pytest.mark.parametrize(
+    "text",
+    ["A\tCDKN1A\nA\tMYC\n", "A\tCDKN1A\t1\nA\tMYC\t1\n", "A\tBAX\t.5\nA\tMYC\t1\nA\tNA\t1\n", "MYC\t1\t0\nBAX\t0\t1\n"],
+)
 def test_file_without_header(text, tmp_path):
     (tmp_path / "net.tsv").write_text(text)
     with pytest.raises(tn.TfnetError, match="header row"):

@@ -150,7 +150,7 @@ def p53_targets() -> list[str]:
     ['CDKN1A', 'RRM2B', 'MDM2']
     """
     workbook, ensembl = fetch("onc2016502x4.xlsx", "grch38.rda")
-    targets = pd.read_excel(workbook)
+    targets = pd.read_excel(workbook, engine="calamine")
     current = _ensembl_genes(ensembl).drop_duplicates("ensgene").set_index("ensgene")["symbol"]
     return targets["ensembl ID"].map(current).fillna(targets["Gene Symbol"]).tolist()
 

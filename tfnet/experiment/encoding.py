@@ -25,7 +25,8 @@ def to_json(value: object) -> str:
 def plain_array(values: Any) -> np.ndarray:
     """Numbers and booleans as they are; anything else as Python strings."""
     array = np.asarray(values)
-    return array if array.dtype.kind in "biuf" else array.astype(str).astype(object)
+    # Through object, as zarr returns NumPy's variable-width strings, which do not cast to str.
+    return array if array.dtype.kind in "biuf" else array.astype(object).astype(str).astype(object)
 
 
 def encode_table(table: pd.DataFrame) -> dict[str, Any]:

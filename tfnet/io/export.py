@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import io
 import os
 import shutil
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import anndata
+import h5py
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -49,7 +52,7 @@ def atomic(path: PathLike) -> Iterator[Path]:
             raise TfnetError(f"{path} is a folder with other content. Choose another name.")
         if not target.parent.is_dir():
             raise TfnetError(f"Cannot write {path}: the folder {given.parent} does not exist. Create it first.")
-        with tempfile.TemporaryDirectory(prefix=".tfnet-", dir=target.parent) as scratch:
+        with tempfile.TemporaryDirectory(prefix=".tfnet-", dir=target.parent, ignore_cleanup_errors=True) as scratch:
             temporary = Path(scratch, given.name)
             yield temporary
             _put_in_place(temporary, target)
@@ -125,12 +128,28 @@ def write(adata: AnnData, path: PathLike) -> None:
     portable = _portable(adata)
     with atomic(path) as temporary, anndata.settings.override(allow_write_nullable_strings=False):
         try:
-            (portable.write_h5ad if suffix == ".h5ad" else portable.write_zarr)(temporary)
+            (_write_h5ad if suffix == ".h5ad" else _write_zarr)(portable, temporary)
         except OSError:
             raise
         except Exception as error:  # anndata and HDF5 raise errors of many kinds; a note names the entry
             reason = " ".join([str(error), *getattr(error, "__notes__", [])])
             raise TfnetError(f"Cannot write {path}: {reason}. Any earlier file of that name is unchanged.") from error
+
+
+def _write_h5ad(adata: AnnData, path: Path) -> None:
+    # Built in memory, because HDF5 can crash the interpreter when a write to the disk fails.
+    image = io.BytesIO()
+    with h5py.File(image, "w") as file:
+        anndata.io.write_elem(file, "/", adata)
+        for name in [name for name in file if file[name].attrs.get("encoding-type") == "null"]:
+            del file[name]
+    path.write_bytes(image.getvalue())
+
+
+def _write_zarr(adata: AnnData, path: Path) -> None:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Writing zarr v2")  # news of a later default
+        adata.write_zarr(path)
 
 
 def _portable(adata: AnnData) -> AnnData:

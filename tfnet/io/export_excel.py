@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
+import io
 import json
 import math
 import re
 from importlib.metadata import version
-from typing import Any
 
 import pandas as pd
 from anndata import AnnData
-from openpyxl import Workbook
-from openpyxl.cell import WriteOnlyCell
-from openpyxl.styles import Font
-from openpyxl.utils import get_column_letter
+from xlsxwriter import Workbook
 
 from tfnet.errors import TfnetError
 from tfnet.experiment import store
 from tfnet.experiment.design import LABEL_ROLES, read_design
 from tfnet.experiment.genes import GeneIndex
 from tfnet.io.export import as_path, atomic
-from tfnet.io.export_network import xml_safe
 from tfnet.io.source import PathLike
 
 MAX_ROWS, MAX_COLUMNS = 1_048_575, 16_384  # Excel's, less the header
@@ -48,11 +44,15 @@ def write_excel(adata: AnnData, path: PathLike, key: str | None = None) -> None:
                 f"The sheet {title!r} would have {len(table):,} rows and {table.shape[1]:,} columns, past Excel's "
                 f"{MAX_ROWS:,} and {MAX_COLUMNS:,}. Keep fewer genes, or write tables with tn.io.write_table."
             )
+    content = io.BytesIO()
+    with Workbook(content, {"in_memory": True}) as book:
+        taken: set[str] = set()
+        for number, (title, table) in enumerate(sheets, start=1):
+            title = re.sub(r"[][:*?/\\'\x00-\x1f]", "_", title)[:28]
+            _fill(book, f"{title} {number}" if title.lower() in taken else title, table)
+            taken.add(title.lower())
     with atomic(path) as temporary:
-        book = Workbook(write_only=True)
-        for title, table in sheets:
-            _fill(book.create_sheet(re.sub(r"[][:*?/\\']", "_", xml_safe(title))[:29]), table)
-        book.save(temporary)
+        temporary.write_bytes(content.getvalue())
 
 
 def _sheets(adata: AnnData, key: str | None) -> list[tuple[str, pd.DataFrame]]:
@@ -81,31 +81,20 @@ def _sheets(adata: AnnData, key: str | None) -> list[tuple[str, pd.DataFrame]]:
     return [*sheets, ("about", pd.DataFrame(about, columns=["topic", "setting", "value"]))]
 
 
-def _text(sheet: Any, text: str) -> Any:
-    cell = WriteOnlyCell(sheet, xml_safe(text))
-    cell.data_type = "s"  # openpyxl takes "=..." for a formula and "#N/A" for an error
-    if text.startswith(("=", "+", "-", "@")):
-        cell.quotePrefix = True  # and so it stays text when someone edits the cell
-    return cell
-
-
-def _cell(sheet: Any, value: Any) -> Any:
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None if math.isnan(value) else str(value)
-    if isinstance(value, int):
-        return value
-    return None if value is None or value is pd.NA else _text(sheet, str(value))
-
-
-def _fill(sheet: Any, table: pd.DataFrame) -> None:
-    header = [_text(sheet, str(name)) for name in table.columns]
-    for position, cell in enumerate(header):
-        cell.font = Font(bold=True)
-        texts = [] if table.dtypes.iloc[position].kind in "biuf" else table.iloc[:200, position].tolist()
-        longest = max(len(str(text)) for text in [cell.value, *texts])
-        sheet.column_dimensions[get_column_letter(position + 1)].width = min(max(longest + 4, 11), 50)
-    sheet.freeze_panes = "A2"
-    sheet.auto_filter.ref = f"A1:{get_column_letter(max(len(header), 1))}{len(table) + 1}"
-    sheet.append(header)
-    for row in table.itertuples(index=False, name=None):
-        sheet.append([_cell(sheet, value) for value in row])
+def _fill(book: Workbook, title: str, table: pd.DataFrame) -> None:
+    sheet = book.add_worksheet(title)
+    # The text format keeps "=..." and "1-Mar" as they are even when someone edits the cell.
+    heading, text = book.add_format({"bold": True, "num_format": "@"}), book.add_format({"num_format": "@"})
+    for at, (name, column) in enumerate(table.items()):
+        sheet.write_string(0, at, str(name), heading)
+        longest = max(len(str(cell)) for cell in [name, *([] if column.dtype.kind in "biuf" else column.iloc[:200])])
+        sheet.set_column(at, at, min(max(longest + 4, 11), 50))
+        for row, (value, missing) in enumerate(zip(column.tolist(), column.isna().tolist(), strict=True), start=1):
+            if isinstance(value, bool):
+                sheet.write_boolean(row, at, value)
+            elif isinstance(value, int | float) and math.isfinite(value):
+                sheet.write_number(row, at, value)
+            elif not missing:
+                sheet.write_string(row, at, str(value), text)
+    sheet.freeze_panes(1, 0)
+    sheet.autofilter(0, 0, len(table), max(table.shape[1] - 1, 0))

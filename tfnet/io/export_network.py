@@ -21,7 +21,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _GRAPHML_TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double"}
 
 
-def xml_safe(text: str) -> str:
+def _xml_safe(text: str) -> str:
     """The text with the characters that no XML file may hold replaced."""
     return _NOT_XML.sub("\N{REPLACEMENT CHARACTER}", text)
 
@@ -176,7 +176,7 @@ def _write_graphml(edges: pd.DataFrame, genes: GeneIndex | None, path: Path) -> 
     ends = [{"source": source, "target": target} for source, target in zip(sources, targets, strict=True)]
     for tag, table, identities in (("node", nodes, [{"id": name} for name in ids]), ("edge", details, ends)):
         elements = [
-            ElementTree.SubElement(graph, tag, {role: xml_safe(name) for role, name in identity.items()})
+            ElementTree.SubElement(graph, tag, {role: _xml_safe(name) for role, name in identity.items()})
             for identity in identities
         ]
         for number, (name, column) in enumerate(table.items()):
@@ -184,7 +184,7 @@ def _write_graphml(edges: pd.DataFrame, genes: GeneIndex | None, path: Path) -> 
             ElementTree.SubElement(root, "key", {"id": key, "for": tag, "attr.name": str(name), "attr.type": kind})
             for element, value, missing in zip(elements, column, column.isna(), strict=True):
                 if not missing:
-                    text = xml_safe(str(value)) if kind == "string" else str(value).lower().replace("inf", "Infinity")
+                    text = _xml_safe(str(value)) if kind == "string" else str(value).lower().replace("inf", "Infinity")
                     ElementTree.SubElement(element, "data", key=key).text = text
     root.append(graph)
     ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)

@@ -28,6 +28,8 @@ _HEADERS = {
     "stimulates": ("consensusstimulation", "isstimulation"),
     "inhibits": ("consensusinhibition", "isinhibition"),
 }
+_GENE_HEADERS = ("id", "gene", "genes", "geneid", "target", "symbol", "orf")
+_TOTALS = ("total", "totals", "sum")
 _GRADES = {"a": 1.0, "b": 0.8, "c": 0.6, "d": 0.4, "e": 0.2, "high": 1.0, "medium": 0.6, "low": 0.2}
 _SIGNS = {
     **dict.fromkeys(("+", "up", "activation", "activates", "activator", "stimulation", "positive"), 1.0),
@@ -128,17 +130,22 @@ def _from_file(path: str | os.PathLike[str]) -> pd.DataFrame:
         numbers = table.with_numbers(text.drop(columns=[roles["source"], roles["target"]]))
         columns = {role: (numbers if at in numbers else text)[at] for role, at in roles.items()}
         return _edge_table(columns, roles, table.header).rename_axis("line")
-    tfs = range(1, len(table.header))
-    if (
-        not tfs
-        or _plain(table.header[0]) in _HEADERS["source"]
-        or min(np.nan_to_num(table.number_shares(tfs), nan=1)) < 0.5
-    ):
+    return _from_grid(table)
+
+
+def _from_grid(table: Table) -> pd.DataFrame:
+    """A genes x TFs matrix in a file. Columns of text beside the genes' names are notes."""
+    plain = [_plain(header) for header in table.header]
+    label = next((at for at, name in enumerate(plain) if name in _GENE_HEADERS), 0)
+    others = [at for at in range(len(plain)) if at != label]
+    tfs = [at for at, share in zip(others, table.number_shares(others), strict=True) if not share < 0.5]
+    has_edge_header = plain[0] in _HEADERS["source"] or any(plain[at] in _HEADERS["weight"] for at in tfs)
+    if not tfs or has_edge_header or {table.header[at] for at in tfs} <= {"0", "1", "-1"}:  # or has no header
         raise _unknown_form(table.header)
-    if set(table.header[1:]) <= {"0", "1", "-1"}:  # the first gene's row, where the TFs' names should be
+    text, values = table.split(tfs, label=label)
+    if len(tfs) < len(others) and not text[label].is_unique:  # edges, under names that we do not know
         raise _unknown_form(table.header)
-    names, values = table.split(tfs, label=0)
-    return _from_matrix(values.T, pd.Index(names[0]), pd.Index(table.header[1:]))
+    return _from_matrix(values.T, pd.Index(text[label]), pd.Index(table.header)[tfs])
 
 
 def _from_r(file: Path) -> pd.DataFrame:
@@ -176,6 +183,8 @@ def _from_sets(sets: Iterable[tuple[str, Any]]) -> pd.DataFrame:
 def _from_matrix(values: np.ndarray, genes: pd.Index, tfs: pd.Index) -> pd.DataFrame:
     # A pivoted table marks the absent edges with gaps. Beside zeros, a gap is a weight that was lost.
     listed = values != 0 if (values == 0).any() else ~np.isnan(values)
+    listed[[_plain(gene) in _TOTALS for gene in genes]] = False
+    listed[:, [_plain(tf) in _TOTALS for tf in tfs]] = False
     rows, columns = listed.nonzero()
     edges = {"source": tfs.to_numpy()[columns], "target": genes.to_numpy()[rows], "score": values[rows, columns]}
     return pd.DataFrame(edges, index=pd.Index(rows + 1, name="row"))

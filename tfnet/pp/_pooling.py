@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any
 
+import joblib
 import numpy as np
 from anndata import AnnData
 from scipy import sparse
@@ -14,6 +16,7 @@ from tfnet.errors import TfnetError, examples
 
 _READ_VALUES = 8_000_000  # from disk at once
 _SUM_VALUES = 262_144  # at once, so that the work arrays stay in the processor's cache
+_MAX_THREADS = 4
 _CHECKED_VALUES = 2048  # of each such block, for fractions
 
 
@@ -21,7 +24,7 @@ class _CountCheck:
     """Refuses values that are not counts. Shared reads leave some fractions; normalising leaves little else."""
 
     def __init__(self, layers: list[str]) -> None:
-        self.seen = self.fractions = 0
+        self.tallies: list[tuple[int, int]] = []  # a list, as several threads add to it
         self.layers = layers
 
     def add(self, values: np.ndarray) -> None:
@@ -29,13 +32,12 @@ class _CountCheck:
             self.refuse("some are negative or missing, as after scaling")
         if values.dtype.kind == "f":
             checked = values[:_CHECKED_VALUES]
-            self.seen += int(np.count_nonzero(checked))
-            self.fractions += int(np.count_nonzero(checked != np.rint(checked)))
-            if self.seen > 10 * _CHECKED_VALUES:
+            self.tallies.append((int(np.count_nonzero(checked)), int(np.count_nonzero(checked != np.rint(checked)))))
+            if len(self.tallies) == 20:  # enough to refuse without reading the rest
                 self.finish()
 
     def finish(self) -> None:
-        if 2 * self.fractions > self.seen:
+        if sum(2 * fractions - seen for seen, fractions in self.tallies) > 0:
             self.refuse("most are fractions, as after normalising or taking logs")
 
     def refuse(self, fault: str) -> None:
@@ -104,12 +106,19 @@ def _add_dense(sums: np.ndarray, block: np.ndarray, sample: np.ndarray, check: _
 # Both of these relabel cells as their samples and let `toarray` add up the duplicates, in one compiled pass.
 def _add_rows(sums: np.ndarray, block: Any, sample: np.ndarray, check: _CountCheck) -> None:
     order = np.argsort(sample, kind="stable")
-    for start, stop in _spans(np.append(0, np.diff(block.indptr)[order].cumsum()), _SUM_VALUES):
-        part = block[order[start:stop]]
+
+    def add_up(span: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        rows = order[slice(*span)]
+        part = block[rows]
         check.add(part.data)
-        present, first = np.unique(sample[order[start:stop]], return_index=True)
-        merged = (part.data.astype(float), part.indices, part.indptr[np.append(first, stop - start)])
-        sums[present] += sparse.csr_matrix(merged, shape=(len(present), block.shape[1])).toarray()
+        present, first = np.unique(sample[rows], return_index=True)
+        merged = (part.data.astype(float), part.indices, part.indptr[np.append(first, len(rows))])
+        return present, sparse.csr_matrix(merged, shape=(len(present), block.shape[1])).toarray()
+
+    spans = _spans(np.append(0, np.diff(block.indptr)[order].cumsum()), _SUM_VALUES)
+    with ThreadPoolExecutor(min(_MAX_THREADS, joblib.cpu_count())) as threads:
+        for present, added in threads.map(add_up, spans):
+            sums[present] += added
 
 
 def _add_columns(sums: np.ndarray, block: Any, sample: np.ndarray, check: _CountCheck) -> None:
