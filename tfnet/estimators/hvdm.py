@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -104,7 +105,8 @@ class HVDMFit(Estimator):
     @classmethod
     def as_published(cls, targets: Sequence[str] | None = None, **params: Any) -> Self:
         """The method of Barenco et al. (2006): `method="published"`."""
-        return cls(targets, **{"method": "published"} | params)
+        params.setdefault("method", "published")
+        return cls(targets, **params)
 
     def _fit(self, experiment: Experiment) -> Result:
         if self.method not in _METHODS:
@@ -153,8 +155,8 @@ class HVDMFit(Estimator):
             warnings.warn(f"Training genes flagged as outliers: {faults}. {action}", TfnetWarning, stacklevel=4)
         if not outcome.training.converged:
             warnings.warn(
-                f"The sampler has not converged (R-hat {outcome.training.rhat:.3f}, ESS {outcome.training.ess:.0f}), so "
-                "intervals are rough. An anchor, or training genes that respond more clearly, will help.",
+                f"The sampler has not converged (R-hat {outcome.training.rhat:.3f}, ESS {outcome.training.ess:.0f}), "
+                "so intervals are rough. An anchor, or training genes that respond more clearly, will help.",
                 ConvergenceWarning,
                 stacklevel=4,
             )
@@ -180,9 +182,9 @@ class HVDMFit(Estimator):
         jobs = {tf: plan for tf, plan in plans.items() if isinstance(plan, Job)}
         workers = max(min(effective_n_jobs(self.n_jobs), len(jobs)), 1)
         shares = [list(jobs)[start::workers] for start in range(workers)]
-        done = Parallel(n_jobs=self.n_jobs)(
-            delayed(_run)(analysis, [jobs[tf] for tf in share], self.method == "published") for share in shares
-        )
+        # Bound, not passed: Dask would keep an argument on one worker, and lose it with that worker.
+        run = partial(_run, analysis, published=self.method == "published")
+        done = Parallel(n_jobs=self.n_jobs)(delayed(run)([jobs[tf] for tf in share]) for share in shares)
         by_tf = {
             tf: outcome
             for share, part in zip(shares, done, strict=True)
@@ -198,7 +200,8 @@ class HVDMFit(Estimator):
             raise NoSignalError(f"No TF of the prior has a usable training set; mostly, {common}. Give targets=.")
         return assemble(experiment, jobs, outcomes, skipped)
 
-    def _learned(self, result: Result, tf: str | None) -> Learned:
+    def learned(self, result: Result, tf: str | None) -> Learned:
+        """What one group's result knows of one TF."""
         if tf is None and len(result.sources) > 1:
             raise TfnetError(f"Several TFs were fitted: choose with tf= from {examples(result.sources)}.")
         fit = self._fitted()
@@ -209,7 +212,7 @@ class HVDMFit(Estimator):
 
     def _transform(self, result: Result, experiment: Experiment) -> np.ndarray:
         experiment = experiment.without_ruined()[0]
-        tfs = [self._learned(result, tf) for tf in result.sources]
+        tfs = [self.learned(result, tf) for tf in result.sources]
         return np.column_stack([tf.inferred_drive(experiment).at_samples() * tf.unit for tf in tfs])
 
     def predict_expression(
@@ -247,7 +250,7 @@ class HVDMFit(Estimator):
         >>> hvdm.predict_expression(activity=pd.Series([0, 500, 0], index=[0, 1, 4])).shape
         (3, 1000)
         """
-        learned = self._learned(self._fitted().result(group), tf)
+        learned = self.learned(self._fitted().result(group), tf)
         edges = learned.edges(None if genes is None else [genes] if isinstance(genes, str) else list(genes))
         if adata is None and activity is not None:
             drive = learned.given_drive(activity)

@@ -44,8 +44,8 @@ def check_design(experiment: Experiment, as_published: bool) -> None:
     times = np.unique(np.where(layout.stimulated, layout.time, 0)[measured])
     if len(times) < MIN_TIMES or layout.take(measured).response_rank() < MIN_TIMES - 1:
         raise NoSignalError(
-            f"Too few times: HVDM needs at least {MIN_TIMES} (all up to 0 count as one) that baselines, batches and the "
-            f"control leave free to differ, and the treated samples have {examples(f'{time:g}' for time in times)}. "
+            f"Too few times: HVDM needs at least {MIN_TIMES} (all up to 0 count as one) that baselines, batches and "
+            f"the control leave free to differ, and the samples have {examples(f'{time:g}' for time in times)}. "
             "Check the time and condition columns, or sample more times."
         )
     if as_published and (design.control or design.batch):

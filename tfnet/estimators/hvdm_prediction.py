@@ -56,6 +56,12 @@ class Learned:
     def unit(self) -> float:
         return HOURS_PER_UNIT[self.design["time_unit"]]
 
+    @property
+    def training(self) -> pd.DataFrame:
+        """The training genes that shaped the activity, the reference first."""
+        training = self.result.tables["training"]
+        return training[(training["source"] == self.tf) & training["noise_variance"].notna()]
+
     def fitted_drive(self) -> Drive:
         arrays, index = self.result.arrays, self.result.sources.index(self.tf)
         grid, course = (arrays["knots"] * self.unit, arrays["sample_knot"]), arrays["sample_course"]
@@ -83,8 +89,7 @@ class Learned:
 
     def inferred_drive(self, experiment: Experiment) -> Drive:
         """The drive that the training genes show in a new experiment."""
-        training = self.result.tables["training"]
-        training = training[(training["source"] == self.tf) & training["noise_variance"].notna()]
+        training = self.training
         present = training[training.index.isin(experiment.genes)]
         if present.empty:
             raise TfnetError(f"None of {self.tf}'s training genes ({examples(training.index)}) is in this experiment.")

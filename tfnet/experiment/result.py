@@ -91,21 +91,22 @@ class Fit:
             raise TfnetError(f"Each group is fitted apart: choose with group= from {examples(self.results, 12)}.")
         return self.results[group]
 
-    def _stack(self, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    def stack(self, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+        """Tables by group as one, with a `group` column where there are groups."""
         if not self.grouped:
             return tables[""].copy()
         return pd.concat([table.assign(group=group) for group, table in tables.items()])
 
     def network(self) -> pd.DataFrame:
         """All edges, best first."""
-        edges = self._stack({group: result.edges for group, result in self.results.items()})
+        edges = self.stack({group: result.edges for group, result in self.results.items()})
         return edges.sort_values("score", ascending=False, kind="stable", ignore_index=True)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """The results' tables, with a `group` column where there are groups."""
         names = dict.fromkeys(name for result in self.results.values() for name in result.tables)
         return {
-            name: self._stack({group: r.tables[name] for group, r in self.results.items() if name in r.tables})
+            name: self.stack({group: r.tables[name] for group, r in self.results.items() if name in r.tables})
             for name in names
         }
 

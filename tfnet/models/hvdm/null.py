@@ -14,20 +14,19 @@ from tfnet.models.hvdm.kinetics import Clock
 from tfnet.models.hvdm.profiles import Profiles, orthonormalise, remove
 from tfnet.models.scales import row_means
 
-POWER = 0.25  # noise grows a little more slowly than expression
-SHRINKAGE = 0.1
-SCALE_DOF = 4.0
-SCALE_FACTOR = 1.0
-AMPLITUDE_SD = 0.25
+_POWER = 0.1  # noise grows a little more slowly than expression
+_SHRINKAGE = 0.3
+_SCALE_DOF = 4.0
+_AMPLITUDE_SD = 0.25
 _MODEL_ERROR = 0.04  # log2; no gene follows a template more closely
 _SMOOTH_SIZES = (0.15, 0.4, 1.0)  # log2
-_SMOOTH_RATE = 7.0
+_SMOOTH_RATE = 2.5
 _BLOCK_VALUES = 150_000
 
 
 def stabilise(logs: np.ndarray) -> np.ndarray:
     """Each row's Box-Cox transform around its own geometric mean, in log2 units."""
-    return np.expm1(POWER * np.log(2) * (logs - row_means(logs)[:, None])) / (POWER * np.log(2))
+    return np.expm1(_POWER * np.log(2) * (logs - row_means(logs)[:, None])) / (_POWER * np.log(2))
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class Null:
         expressed = expressed if expressed.sum() > 0.1 * varies.sum() else varies
         weights = 1 / (squares + np.median(squares[expressed]))
         covariance = raw.T @ (raw * weights[:, None])
-        shrinkage = SHRINKAGE + 10 * size / expressed.sum()
+        shrinkage = _SHRINKAGE + 10 * size / expressed.sum()
         covariance = (covariance * size / np.trace(covariance) + shrinkage * np.eye(size)) / (1 + shrinkage)
         whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
 
@@ -85,14 +84,14 @@ class Null:
         variances = np.einsum("gd,gd->g", profiles, profiles) / np.maximum(size - missing.sum(axis=1), 1)
         variance = max(float(np.median(variances[expressed])), _MODEL_ERROR**2)
         trend = np.exp(np.interp(level, *noise.binned_medians(level[varies], np.log(variances[varies]))))
-        prior_squares = SCALE_DOF * SCALE_FACTOR * np.sqrt(trend * variance) + size * _MODEL_ERROR**2
+        prior_squares = _SCALE_DOF * np.sqrt(trend * variance) + size * _MODEL_ERROR**2
         return cls(contrasts @ whitening @ turn, np.maximum(smoothness, 0), profiles, missing, prior_squares, variance)
 
     def _blocks(self, genes: np.ndarray, width: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
         """Genes, their free directions, their profiles without those, and the exponent of their t densities."""
         for block, basis, _ in _free_directions(self.missing, self.axes, genes, max(_BLOCK_VALUES // width, 16)):
             dof = self.axes.shape[1] - np.round(np.einsum("gkd,gkd->g", basis, basis))
-            yield block, basis, remove(basis, self.profiles[block]), (dof + SCALE_DOF) / 2
+            yield block, basis, remove(basis, self.profiles[block]), (dof + _SCALE_DOF) / 2
 
     def log_bayes_factors(self, templates: np.ndarray, families: np.ndarray) -> np.ndarray:
         """Genes x families evidence against the null.
@@ -101,7 +100,7 @@ class Null:
         families prior weights.
         """
         templates, families = templates.astype(np.float32), families.astype(np.float32)
-        looseness = np.float32(self.variance / AMPLITUDE_SD**2)
+        looseness = np.float32(self.variance / _AMPLITUDE_SD**2)
         result = np.empty((len(self.profiles), families.shape[1]))
         for genes, basis, profiles, exponent in self._blocks(np.arange(len(result)), len(templates)):
             lengths = (templates**2).sum(axis=1)
@@ -136,7 +135,9 @@ class Null:
             for genes, basis, volume in _free_directions(self.missing, self.axes * scale, everything):
                 rest = remove(basis, self.profiles[genes] * scale)
                 squares = np.einsum("gd,gd->g", rest, rest) + self.prior_squares[genes]
-                densities[genes, column] = np.log(scale).sum() - volume - (dof[genes] + SCALE_DOF) / 2 * np.log(squares)
+                densities[genes, column] = (
+                    np.log(scale).sum() - volume - (dof[genes] + _SCALE_DOF) / 2 * np.log(squares)
+                )
         return densities[:, 1:] - densities[:, :1]
 
     @cached_property

@@ -91,7 +91,7 @@ class _Posterior:
     def solve(
         self, free: np.ndarray, rng: np.random.Generator | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For rows of parameters: residuals at the best activity, its log precision, and it (or, with `rng`, a draw)."""
+        """For rows of parameters: residuals at the best activity, its log precision, and it or a draw of it."""
         basal, sensitivity, rates = self.rates(free)
         residuals = (self.values - (basal / rates)[..., None]) * self.roots
         volume, curves = np.zeros(len(free)), np.zeros((len(free), len(self.courses), len(self.clock.knots)))

@@ -1,4 +1,4 @@
-"""The probability that a gene is a target: a mixture of targets, other responders and the null, learned from all genes."""
+"""The probability that a gene is a target, from a mixture of targets, other responders and the null."""
 
 from __future__ import annotations
 
@@ -14,15 +14,13 @@ from tfnet.models.hvdm.kinetics import Clock, RatePrior, hill
 from tfnet.models.hvdm.null import Null, stabilise
 
 _SIZES = np.geomspace(0.2, 5, 7)  # peak log2 fold changes
-TARGET_SIZE, RIVAL_SIZE, FAINT_SIZE = (1.2, 0.6), (0.7, 0.9), (0.2, 0.5)  # log-normal medians and spreads
-FAINT_SHARE = 0.01
-SATURATING_SHARE = 0.3
-NEAR_SD, NEAR_SHARE, NEAR_SHIFT = 0.5, 0.8, 0.0
-DELAYS = (0.12, 0.25)  # shares of the course
-PULSES = (0.08, 0.25, 0.5, 0.7, 0.9)
-RIVAL_DISCOUNT = (0.1, 0.1, 0.1)
-REFINING_GENES = 100
-REFINE = 1.0
+_TARGET_SIZE, _RIVAL_SIZE, _FAINT_SIZE = (1.2, 0.6), (0.7, 0.9), (0.2, 0.5)  # log-normal medians and spreads
+_SATURATING_SHARE, _HALF_SATURATION = 0.15, 0.3
+_DELAYS = (0.1, 0.2)  # shares of the course
+_PULSES = (0.08, 0.25, 0.5, 0.7, 0.9)
+_SAME_ACTIVITY = 0.6  # cosine between whitened responses
+_FAINT_SHARE = 0.004
+_RIVAL_DISCOUNTS = (0.03, 0.01, 0.3)  # of delayed copies, pulses, and any smooth curve
 _ENRICHMENTS = np.linspace(0, 9, 19)  # log odds ratios of being a target, bound against unbound
 _EM_STEPS = 60
 
@@ -92,68 +90,70 @@ class Ranker:
         """Genes x (curves x signs) evidence that some other activity drives the gene."""
         grid, log_mass = rates.grid(6)
         responses = self.clock.unit_responses(np.array(curves), grid)[0]
-        weights = _signed(np.kron(_size_weights(RIVAL_SIZE), np.exp(log_mass)))
+        weights = _signed(np.kron(_size_weights(_RIVAL_SIZE), np.exp(log_mass)))
         templates = np.vstack([self._templates(response) for response in responses])
         return self.null.log_bayes_factors(templates, block_diag(*[weights] * len(curves)))
 
     @cached_property
-    def _pulses(self) -> np.ndarray:
-        shapes = [np.exp(-0.5 * ((self.clock.progress - peak) / (0.05 + 0.15 * peak)) ** 2) for peak in PULSES]
-        rates = RatePrior.given(self.clock, np.array([self.clock.typical_rate]))
-        return self._rivals([self.stimulated[:, None] * shape for shape in shapes], rates)
+    def _pulses(self) -> tuple[np.ndarray, np.ndarray]:
+        """Activities that peak at various times, and the evidence for each."""
+        shapes = [np.exp(-0.5 * ((self.clock.progress - peak) / (0.05 + 0.15 * peak)) ** 2) for peak in _PULSES]
+        curves = [self.stimulated[:, None] * shape for shape in shapes]
+        return np.array(curves), self._rivals(curves, RatePrior.given(self.clock, np.array([self.clock.typical_rate])))
 
-    def _correction(self, responses: np.ndarray) -> np.ndarray:
-        """How the best-matching genes depart from their templates, per unit of log2 fold change.
+    def _other_times(self, curves: np.ndarray) -> np.ndarray:
+        """The evidence for the pulses, but for any so like the activity that it is the TF itself."""
+        pulses, evidence = self._pulses
+        rate = np.array([3 * self.clock.typical_rate])
+        shapes = self.clock.respond(np.array([curves, *pulses]), rate)[:, 0] @ self.null.axes
+        shapes /= np.linalg.norm(shapes, axis=1, keepdims=True) + 1e-300
+        return evidence[:, np.repeat(shapes[1:] @ shapes[0] < _SAME_ACTIVITY, 2)]
 
-        A few training genes leave the activity rough in its details; the clearest targets know better. The
+    def _correction(self, responses: np.ndarray, probability: np.ndarray) -> np.ndarray:
+        """How the likely targets depart from their templates, per unit of log2 fold change.
+
+        A few training genes leave the activity rough in its details; the other targets know better. The
         correction is shrunk by how much of it their own noise would explain.
         """
-        profiles, squares = self.null.observed_profiles
+        likely = np.flatnonzero(probability > 0.02)
+        profiles, squares = (part[likely] for part in self.null.observed_profiles)
         templates = stabilise(np.log2(np.maximum(1 + (2**1.5 - 1) * responses, 0.03))) @ self.null.axes / 1.5
         lengths = np.linalg.norm(templates, axis=1) + 1e-300
         along = profiles @ (templates.T / lengths)
-        best = along.argmax(axis=1)
-        along = along[np.arange(len(best)), best]
-        rest = squares - along**2
-        chosen = np.argsort(-along / np.sqrt(rest))[:REFINING_GENES]
-        chosen = chosen[along[chosen] > CLEAR * np.sqrt(rest[chosen] / profiles.shape[1])]
-        if len(chosen) < 10:
-            return np.zeros(profiles.shape[1])
-        sizes, weights = along[chosen] / lengths[best[chosen]], 1 / rest[chosen]
-        departures = profiles[chosen] - sizes[:, None] * templates[best[chosen]]
-        information = weights @ sizes**2
+        best, along = along.argmax(axis=1), along.max(axis=1)
+        sizes, weights = along / lengths[best], probability[likely] ** 0.3 / (squares - along**2)
+        departures = profiles - sizes[:, None] * templates[best]
+        information = weights @ sizes**2 + 1e-100
         correction = (weights * sizes) @ departures / information
         chance = (weights * sizes) ** 2 @ (departures**2).sum(axis=1) / information**2
-        return REFINE * correction * max(1 - chance / (correction @ correction + 1e-300), 0)
+        return correction * max(1 - chance / (correction @ correction + 1e-300), 0)
 
-    def _targets(self, curves: np.ndarray, rates: RatePrior) -> np.ndarray:
+    def _targets(self, curves: np.ndarray, rates: RatePrior, probability: np.ndarray | None = None) -> np.ndarray:
         """Genes x (induced, repressed, faintly induced, faintly repressed) evidence."""
         grid, log_mass = rates.grid(14)
-        near = softmax(-0.5 * ((np.log(grid / rates.centre) - NEAR_SHIFT) / NEAR_SD) ** 2)
-        mass = np.kron(
-            [1 - SATURATING_SHARE, SATURATING_SHARE], NEAR_SHARE * near + (1 - NEAR_SHARE) * np.exp(log_mass)
-        )
-        productions = np.array([curves, hill(curves, 0.3, 1, 1)])
-        responses = self.clock.unit_responses(productions, grid)[0]
-        correction = self._correction(responses[0])
-        responses = responses.reshape(len(mass), -1)
-        templates = self._templates(responses) + np.repeat([*_SIZES, *-_SIZES], len(mass))[:, None] * correction
-        families = [_signed(np.kron(_size_weights(law), mass)) for law in (TARGET_SIZE, FAINT_SIZE)]
+        mass = np.kron([1 - _SATURATING_SHARE, _SATURATING_SHARE], np.exp(log_mass))
+        responses = self.clock.unit_responses(np.array([curves, hill(curves, _HALF_SATURATION, 1, 1)]), grid)[0]
+        templates = self._templates(responses.reshape(len(mass), -1))
+        if probability is not None:
+            templates += np.repeat([*_SIZES, *-_SIZES], len(mass))[:, None] * self._correction(
+                responses[0], probability
+            )
+        families = [_signed(np.kron(_size_weights(law), mass)) for law in (_TARGET_SIZE, _FAINT_SIZE)]
         return self.null.log_bayes_factors(templates, np.hstack(families))
 
     def rank(self, curves: np.ndarray, rates: RatePrior, training: np.ndarray, binding: Binding | None) -> Ranking:
         """Rank all genes, given samples x knots activity curves."""
-        knots = self.clock.knots
+        progress = self.clock.progress
         direction = np.sign(curves.sum()) or 1.0
         curves = curves * direction / (np.abs(curves).max() + 1e-300)
-        targets, faint = np.split(self._targets(curves, rates), 2, axis=1)
-        late = [np.array([np.interp(knots - delay * knots[-1], knots, curve) for curve in curves]) for delay in DELAYS]
-        rivals = [self._rivals(late, rates), self._pulses, self.null.smooth_evidence]
-        null = np.log1p(FAINT_SHARE * np.exp(np.minimum(faint, 600)).sum(axis=1, keepdims=True))
-        evidence = np.hstack([targets, null, *rivals])
-        evidence = evidence + mixture_weights(
-            np.delete(evidence, training, axis=0) if len(null) > len(training) else evidence
-        )
+        late = [np.array([np.interp(progress - delay, progress, curve) for curve in curves]) for delay in _DELAYS]
+        rivals = [self._rivals(late, rates), self._other_times(curves), self.null.smooth_evidence]
+        induced = None  # the second pass learns from the first one's targets
+        for _ in range(2):
+            targets, faint = np.split(self._targets(curves, rates, induced), 2, axis=1)
+            evidence = np.hstack([targets, np.zeros((len(targets), 1)), *rivals])
+            evidence += mixture_weights(np.delete(evidence, training, axis=0))
+            induced = np.exp(evidence[:, 0] - _log_sum(evidence))
 
         support, others = evidence[:, :2], _log_sum(evidence[:, 2:])
         enrichment = 0.0
@@ -161,18 +161,16 @@ class Ranker:
             share = expit(_log_sum(support) - others).mean()
             boost, enrichment = _binding_boost(support - others[:, None], share, binding, direction, training)
             support[binding.genes] += boost
-        # Real targets stray from the model more than its noise allows, and a rival then claims them. So for the
-        # order a rival must win clearly; the probability is the plain posterior, made monotone in that order.
-        discount = np.log(np.concatenate([[1], np.repeat(RIVAL_DISCOUNT, [rival.shape[1] for rival in rivals])]))
+        # Real targets stray from the model more than its noise allows, and tiny changes that fit are rarely
+        # targets. So in the order a rival must win clearly, and a faint response counts as one. The probability
+        # is the plain posterior, made monotone in that order.
+        discount = np.log(np.concatenate([[1], np.repeat(_RIVAL_DISCOUNTS, [rival.shape[1] for rival in rivals])]))
         support = _log_sum(support)
-        score = support - _log_sum(evidence[:, 2:] + discount)
+        score = support - _log_sum(np.hstack([evidence[:, 2:] + discount, faint + np.log(_FAINT_SHARE)]))
         levels, level_of, counts = np.unique(score, return_inverse=True, return_counts=True)
         posterior = np.bincount(level_of, expit(support - others), len(levels)) / counts
         probability = isotonic_regression(posterior, weights=counts).x[level_of]
         return Ranking(score, probability, rivals[0].max(axis=1) > targets.max(axis=1) - 1, enrichment)
-
-
-CLEAR = 2.0
 
 
 def _log_sum(terms: np.ndarray) -> np.ndarray:
@@ -185,7 +183,7 @@ def _log_sum(terms: np.ndarray) -> np.ndarray:
 def _binding_boost(
     log_odds: np.ndarray, share: float, binding: Binding, direction: float, training: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """What being bound adds to each bound gene's (induced, repressed) log odds, and the evidence that it adds anything."""
+    """What binding adds to each bound gene's (induced, repressed) log odds, and the evidence that it adds any."""
     agrees = np.column_stack([binding.sign * direction >= 0, binding.sign * direction <= 0])
     strength = np.where(agrees, 1, 0.3) * (0.5 + 0.5 * binding.confidence / binding.confidence.max())[:, None]
     odds, boosts = log_odds[binding.genes], _ENRICHMENTS[:, None, None] * strength

@@ -218,7 +218,7 @@ def train(
     sampler = Sampler(model, mode, 16 if thorough else 4, rng)
     sampler.warm_up(24 if thorough else 8)
     reporter = _Reporter(data, genes[used], sampler, 0, signs[used])
-    runs = []
+    runs: list[tuple[np.ndarray, np.ndarray]] = []
     for _ in range(_MAX_ROUNDS if thorough else 1):
         runs.append(sampler.run((256 if thorough else 32) * max(len(runs), 1)))
         draws, coefficients, resting, state = reporter.report(*(np.hstack(part) for part in zip(*runs, strict=True)))
