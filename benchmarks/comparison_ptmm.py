@@ -1,0 +1,62 @@
+"""Does PTMM beat its KF and NP baselines, and gain from more courses, as Shi et al. (2009) say?"""
+
+import numpy as np
+import pandas as pd
+
+import tfnet as tn
+from benchmarks import common
+from benchmarks.common import metric, print_table
+
+METHODS = {
+    "PTMM as published": tn.PTMMFit.as_published(),
+    "KF": tn.PTMMFit.as_published(variant="kf"),
+    "NP": tn.PTMMFit.as_published(variant="np"),
+    "PTMM": tn.PTMMFit(),
+}
+REPEATS = 3
+
+
+def simulation() -> None:
+    """Figures 2a and 2b."""
+    shares = (0.05, 0.1, 0.2)
+    tasks = {
+        f"{share:.0%} {seed}": tn.simulate("ptmm", modified=share, random_state=seed)
+        for share in shares
+        for seed in range(REPEATS)
+    }
+    table = tn.compare(METHODS, tasks, per_tf=True, n_bootstrap=0)
+    table["task"] = table["task"].str.split().str[0]
+    each_tf, pooled = table[table["tf"] != ""], table[table["tf"] == ""]
+    print_table("Simulation: the mean TF's activity error, by share modified", metric(each_tf, "activity_error"), 4)
+    print_table("Simulation: the median TF's activity error", metric(pooled, "activity_error"), 4)
+    print_table("Simulation: AP of finding the modified TFs", metric(pooled, "modified_ap"))
+
+
+def edges(title: str, task: "tn.Task") -> None:
+    """Figures 2c and 3a."""
+    table = tn.compare(METHODS, task, k=300)
+    ap = table[table["metric"] == "ap"].set_index("method")
+    shown = ap[["value", "difference", "difference_low", "difference_high"]].rename(columns={"value": "AP"})
+    print_table(title, shown.assign(**{"top 300": metric(table, "precision_at_300")[task.name]}))
+
+
+def courses() -> None:
+    """Figure 4a. Each repeat adds courses in its own random order."""
+    adata = tn.datasets.yeast_compendium()
+    names = np.unique(adata.obs["course"].to_numpy(dtype=str))
+    tasks = {}
+    for seed in range(REPEATS):
+        order = np.random.default_rng(seed).permutation(names)
+        for n in (1, 4, 8, 16):
+            tasks[f"{n} {seed}"] = common.yeast_task(adata[adata.obs["course"].isin(order[:n])])
+    table = tn.compare(METHODS, tasks, k=300, n_bootstrap=0)
+    table["task"] = table["task"].str.split().str[0]
+    both = {name: metric(table, name) for name in ("ap", "precision_at_300")}
+    print_table("Yeast, by number of courses", pd.concat(both, names=["metric"]))
+
+
+if __name__ == "__main__":
+    simulation()
+    edges("Simulation: hidden edges, 8 folds", tn.Task(tn.simulate("ptmm"), folds=8))
+    edges("Yeast: hidden edges, 8 folds", common.yeast_task())
+    courses()

@@ -1,0 +1,70 @@
+"""What `tn.compare` adds to the bare fits, and what two cores save. Run it on an idle machine."""
+
+import tempfile
+import time
+from functools import partial
+
+import joblib
+from distributed import Client, LocalCluster
+from sklearn.base import clone
+from threadpoolctl import threadpool_limits
+
+import tfnet as tn
+from benchmarks import common
+from benchmarks.common import print_table, timed
+
+TIMING = ["seconds", "memory_mb"]
+
+
+def bare_fits(methods: list, copies: list) -> None:
+    for method, adata in zip(methods, copies, strict=True):
+        method.fit(adata).predict(adata)
+
+
+def overhead(name: str, methods: list, tasks: list["tn.Task"]) -> dict:
+    """CPU time, the least of three turns each. The bare fits get their data ready-made, and are not scored."""
+    runs = [(method, task, split) for task in tasks for method in methods for split in task.splits]
+    bare, whole = [], []
+    for _ in range(3):
+        told = [clone(method).set_params(**task.arguments()) for method, task, _ in runs]
+        bare.append(timed(partial(bare_fits, told, [split.data() for *_, split in runs]))[1])
+        whole.append(timed(lambda: tn.compare(methods, tasks))[1])
+    extra = f"{min(whole) / min(bare) - 1:.1%}"
+    return {"study": name, "runs": len(runs), "bare fits (s)": min(bare), "compare (s)": min(whole), "overhead": extra}
+
+
+def scale_out(methods: list, task: "tn.Task") -> list[dict]:
+    """Wall time of a first call, which starts the workers, and of a second one."""
+
+    def twice(name: str, **options: object) -> dict:
+        (_, first), (table, second) = (
+            timed(lambda: tn.compare(methods, task, **options), clock=time.perf_counter) for _ in range(2)
+        )
+        return {"how": name, "first call (s)": first, "second call (s)": second, "table": table.drop(columns=TIMING)}
+
+    rows = [twice("serial"), twice("n_jobs=2", n_jobs=2)]
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster),
+        joblib.parallel_config(backend="dask"),
+    ):
+        rows.append(twice("Dask, two workers"))
+    with tempfile.TemporaryDirectory() as folder:
+        rows.append(twice("serial, with a cache", cache=folder))
+    serial = dict(rows[0])
+    for row in rows:
+        row["speed-up"] = serial["second call (s)"] / row["second call (s)"]
+        row["same table"] = row.pop("table").equals(serial["table"])
+    return rows
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        p53, yeast = common.p53_tasks(), common.yeast_task()
+        studies = [
+            overhead("HVDM on both p53 tasks", [tn.HVDMFit()], p53),
+            overhead("PTMM on yeast", [tn.PTMMFit()], [yeast]),
+            overhead("Correlation on both p53 tasks", [tn.Correlation()], p53),
+        ]
+        print_table("Overhead", studies, 2)
+        print_table("Two cores", scale_out([tn.PTMMFit(), tn.PTMMFit.as_published()], yeast), 2)
