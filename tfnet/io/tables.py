@@ -320,10 +320,11 @@ class Table:
     ) -> list[np.ndarray]:
         """Parse any numbers, or name the first cell that is none. Returns the blocks of text."""
         fields = [self._fields[column] for column in numeric]
-        as_text = dict.fromkeys(set(range(self._width)) - set(fields), str)
+        as_text = dict.fromkeys(set(range(self._width)) - set(fields), object)
+        missing = dict.fromkeys(fields, self.missing)
         texts = []
         for rows in self._blocks():
-            frame = self._parse(rows, converters=as_text, na_values=list(self.missing), decimal=decimal or ".")
+            frame = self._parse(rows, dtype=as_text, na_values=missing, decimal=decimal or ".")
             texts.append(_strip(frame[[self._fields[column] for column in others]].to_numpy(dtype=object)))
             parsed = np.array([dtype.kind in "fiu" for dtype in frame.dtypes])[fields]
             values[parsed, rows] = frame[np.compress(parsed, fields)].to_numpy(dtype=float).T
