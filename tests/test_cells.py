@@ -157,3 +157,11 @@ def test_cells_get_their_samples_activity(options):
     np.testing.assert_array_equal(sums, pooled.X[order])
     with pytest.raises(tn.TfnetError, match="no TF 'A/C'"):
         tn.pp.cell_activity(pooled, cells, tfs="A/C")
+
+
+def test_dask_matrix():
+    import dask.array
+
+    cells = random_cells()
+    lazy = anndata.AnnData(dask.array.from_array(cells.X, chunks=(100, -1), asarray=False), obs=cells.obs)
+    assert_sums(tn.pp.pseudobulk(lazy, **DESIGN), cells)

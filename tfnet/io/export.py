@@ -167,6 +167,8 @@ def _plain(value: Any) -> Any:
     """The value without None or pandas' nullable types, at which R's readers stop."""
     if isinstance(value, Mapping):
         return {name: _plain(item) for name, item in value.items() if item is not None}
+    if isinstance(value, np.ndarray) and value.dtype == np.int64 and not value.size:
+        return value.astype(np.int32)  # rhdf5 fails on an empty array of 64-bit integers
     if not isinstance(value, pd.DataFrame):
         return value
     index = value.index.astype(object) if isinstance(value.index.dtype, pd.StringDtype) else value.index
