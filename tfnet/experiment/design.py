@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,16 @@ class Design:
     def declared(self) -> dict[str, str]:
         """The options that were given."""
         return {name: value for name, value in asdict(self).items() if value is not None}
+
+    def spelled_as_in(self, adata: AnnData) -> Design:
+        """This design, with column names that differ from `adata`'s only in letter case spelled as there."""
+        spelled = {}
+        for role in ("time", *LABEL_ROLES, "size_factors", "cell_counts", "gene_symbols"):
+            name, columns = getattr(self, role), adata.var if role == "gene_symbols" else adata.obs
+            alike = [column for column in columns if isinstance(name, str) and str(column).lower() == name.lower()]
+            if len(alike) == 1:
+                spelled[role] = alike[0]
+        return replace(self, **spelled)
 
     def sample_table(self, obs: pd.DataFrame) -> pd.DataFrame:
         """Numeric `time` and the text labels of each role; an undeclared role's label is empty."""

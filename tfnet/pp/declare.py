@@ -86,5 +86,6 @@ def setup(
         size_factors=size_factors,
         cell_counts=cell_counts,
     )
+    design = design.spelled_as_in(adata)
     validate(adata, design)
     write_design(adata, design)
