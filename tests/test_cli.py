@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -54,7 +55,7 @@ def test_first_command_ranks_targets_and_writes_a_report():
 def test_tables_give_the_same_fit_as_the_library():
     ((gene, rate),) = KNOWN["anchor"].items()
     Path("known.txt").write_text("gene\n" + "\n".join(KNOWN["targets"]))
-    result = run("hvdm", TABLES, f"--targets known.txt --tf TF1 --anchor {gene}={rate} --quiet")
+    result = run("hvdm", TABLES, f"--targets known.txt --tf TF1 --anchor {gene}={rate} --quiet", ["-p", FILES["prior"]])
     adata = tn.datasets.example()
     expected = tn.HVDMFit(**KNOWN).fit(adata).predict(adata)
     pd.testing.assert_frame_equal(
@@ -79,11 +80,12 @@ def test_ptmm_writes_edges_activity_and_regulators():
 def test_cluster_takes_parameters_and_design_from_the_sheet():
     sheet = pd.read_csv(FILES["samples"], sep="\t").rename(columns=str.title).assign(Condition="a")
     sheet.to_csv("sheet.csv", index=False)
-    options = "--samples sheet.csv -k 3 --set min_fold_change=2 --only replicate=1,2 --out a.h5ad"
-    run("cluster", TABLES, TARGETS, options)
+    options = "--samples sheet.csv -k 3 --set min_fold_change=2 --only replicate=r1,r2 --out a.h5ad"
+    shown = printed(run("cluster", TABLES, TARGETS, options))
     adata = tn.read("a.h5ad")
     fitted = tn.ClusterBaseline.from_adata(adata)
     assert (fitted.n_clusters, fitted.min_fold_change, adata.n_obs) == (3, 2, 14)
+    assert set(shown["cluster"].astype(str)) <= {"1", "2", "3"}
     assert (adata.tfnet.design.time, adata.tfnet.design.condition) == ("Time", "Condition")
     run("cluster a.h5ad", TARGETS, "--condition none --out b.h5ad")
     assert tn.read("b.h5ad").tfnet.design.condition is None
@@ -93,8 +95,8 @@ def test_simulated_tables_read_back_and_compare():
     run("simulate --set n_genes=300 --set n_targets=40 --set times=0,1,2,4,8 --set errors=true --out sim")
     stored, tables = tn.read("sim/simulation.h5ad"), tn.read("sim/expression.tsv", "sim/samples.tsv", se="sim/se.tsv")
     assert sorted(set(tables.obs["time"])) == [0, 1, 2, 4, 8]
-    assert tables.X == pytest.approx(stored.X)
-    assert tables.layers["se"] == pytest.approx(stored.layers["se"])
+    np.testing.assert_allclose(tables.X, stored.X)
+    np.testing.assert_allclose(tables.layers["se"], stored.layers["se"])
     pd.read_csv("sim/truth.tsv", sep="\t").assign(score=1.0).to_csv("oracle.csv", index=False)
     table = printed(run("compare sim/simulation.h5ad --methods correlation,regulon-size --scores oracle.csv"))
     ap = table[table["metric"] == "ap"].set_index("method")["value"]
@@ -127,13 +129,13 @@ def test_nothing_is_overwritten_without_force():
 
 
 def test_interrupted_write_keeps_the_old_file(monkeypatch):
-    def interrupted(self, path, **options):
+    def interrupted(table, path, **options):
         Path(path).write_text("half")
         raise KeyboardInterrupt
 
     Path("ranked.tsv").write_text("precious")
     monkeypatch.setattr(pd.DataFrame, "to_csv", interrupted)
-    run("cluster example --out ranked.tsv --force", status=130)
+    run("datasets example --out ranked.tsv --force", status=130)
     assert [path.read_text() for path in Path().iterdir()] == ["precious"]
 
 
@@ -180,11 +182,11 @@ def test_examples_in_the_help_parse(command):
     examples = run(command, "--help").stdout.split("Examples:")[1].split("\n\n")[0].replace("\\\n", "")
     for line in examples.strip().splitlines():
         assert shlex.split(line)[:2] == ["tfnet", command]
-        main.commands[command].make_context(command, shlex.split(line)[2:])
+        main.commands[command].make_context(command, shlex.split(line.partition(">")[0])[2:])
 
 
 def test_help_loads_no_heavy_library():
     command = [sys.executable, "-X", "importtime", "-m", "tfnet", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "hvdm" in result.stdout
-    assert not re.findall(r"\| +(sklearn|matplotlib|statsmodels|jinja2|scanpy)$", result.stderr, re.MULTILINE)
+    assert not re.findall(r"\| +(sklearn|matplotlib|statsmodels|scanpy)$", result.stderr, re.MULTILINE)

@@ -152,6 +152,20 @@ def test_real_stem_table(beside_data):
     assert adata.var["Gene Symbol"].iloc[0] == "ZFX"
 
 
+@pytest.mark.filterwarnings("ignore::tfnet.TfnetWarning")
+@pytest.mark.parametrize(
+    ("name", "unit", "symbols", "targets"),
+    [("GDS5652.soft", "min", "IDENTIFIER", ["acoB", "acuA", "acuB", "acsA"]),
+     ("g27_1.txt", "h", "Gene Symbol", ["IL8", "CXCL1", "CXCL2", "NFKBIA", "TNFAIP3"])],
+)  # fmt: skip
+def test_real_courses_go_on_to_a_fit(beside_data, name, unit, symbols, targets):
+    adata = tn.read(beside_data(f"wild/{name}"))
+    tn.pp.setup(adata, time="time", time_unit=unit, scale="log2_ratio", gene_symbols=symbols)
+    ranked = tn.HVDMFit(targets).fit(adata).predict(adata)
+    assert len(ranked) == adata.n_vars
+    assert np.isfinite(ranked["score"]).all()
+
+
 def test_real_counts_with_their_series_matrix(beside_data):
     counts = beside_data("upstream/GSE100099_raw_counts_GRch38.p13_NCBI.tsv.gz")
     series = beside_data("upstream/GSE100099_series_matrix.txt.gz")

@@ -216,6 +216,28 @@ def test_annotation_columns_are_never_samples(save, tmp_path):
     adata.write_h5ad(tmp_path / "a.h5ad")
 
 
+def test_na_is_a_symbol_once_and_a_gap_when_repeated(save):
+    adata = tn.read(save("id,symbol,a\ng1,nan,1\ng2,NA,2\ng3,NA,3\ng4,,4\n"))
+    assert adata.var["symbol"].dropna().to_dict() == {"g1": "nan"}
+
+
+def test_saved_files_give_the_same_fit(save):
+    files = tn.datasets.example_files()
+    rows, sheet = (
+        [line.split("\t") for line in files[name].read_text().splitlines()] for name in ("expression", "samples")
+    )
+    rows[0], sheet[0] = [name.upper() for name in rows[0][1:]], [name.title() for name in sheet[0]]
+    messy = [
+        save("\ufeffExperiment 7\r\n\r\n" + joined(table, ";", lambda cell: f' "{decimal_comma(cell)}"', "\r\n"), name)
+        for table, name in ((rows, "a.csv"), ([sheet[0], *sheet[:0:-1]], "b.csv"))
+    ]
+    fits = []
+    for adata in (tn.read(files["expression"], files["samples"]), tn.read(*messy)):
+        tn.pp.setup(adata, time="time", time_unit="h", scale="counts", replicate="replicate")
+        fits.append(tn.HVDMFit(**tn.datasets.example_arguments()).fit(adata).predict(adata))
+    pd.testing.assert_frame_equal(*fits, check_exact=True)
+
+
 def test_numeric_gene_ids_stay_as_written(save):
     assert list(tn.read(save("id,a,b\n007,1,2\n44256,3,4\n1.10,5,6\n")).var_names) == ["007", "44256", "1.10"]
     assert list(tn.read(save(",symbol,a,b\n7157,TP53,1,2\n1026,,3,4\n55,,3,4\n")).var_names) == ["7157", "1026", "55"]
@@ -265,6 +287,7 @@ BAD = {
     "": "is empty",
     "\n \n,,\n": "is empty",
     "gene,a,b\n": "no rows",
+    "ENSG01\t5\t7\nENSG02\t0\t3\n": "no header",
     "gene\nA\nB\n": "one column",
     "gene,kind\nA,x\nB,y\n": "no column of expression values",
     joined()[:-5]: "Line 7 .* ends after 3 of 5 fields.*truncated",

@@ -107,6 +107,7 @@ class Command(click.Command):
                 value = value[1:-1].replace(" ", "").upper()
             return flags[match[1]] + ("" if value in ("True", "[...]") else f" {value}")
 
+        message = re.sub(r"leave (replicate|condition|batch|group)= out", r"give --\1 none", message)
         message = re.sub(r"give tn\.pp\.setup ", "give ", message)
         return _ARGUMENT.sub(as_option, re.sub(r"(?:[Cc]all )?tn\.pp\.add_prior(\([^)]*\))?", "--prior", message))
 

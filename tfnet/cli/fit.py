@@ -178,6 +178,8 @@ class _Job:
         """Write the files, then print the ranking: its headline columns for a reader, or all for a program."""
         adata, estimator = self.adata, self.estimator
         edges = _with_symbols(estimator.predict(adata), adata)
+        if (labels := f"{estimator.key_added}_label") in adata.var:
+            edges["cluster"] = adata.var[labels][edges["target"]].to_numpy()
         if self.outputs:
             design = adata.tfnet.design
             roles = [name for name in (design.group, design.condition, design.replicate, design.time) if name]

@@ -13,6 +13,7 @@ from anndata import AnnData
 from anndata.utils import make_index_unique
 
 from tfnet.errors import TfnetError, TfnetWarning, examples
+from tfnet.io.headers import names_genes
 
 DUPLICATE_RULES = ("error", "sum", "mean", "highest", "rename")
 
@@ -60,6 +61,8 @@ def annotation_frame(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
         if cells.dtype == object or isinstance(cells.dtype, pd.StringDtype):
             blank = (cells.isna() | cells.isin(_BLANK)).to_numpy()
             text = np.array([str(cell) for cell in cells], dtype=object)
+            if names_genes(title):  # R writes NA for each unknown symbol, but a lone NA or nan is a gene
+                blank = blank & (cells.isna() | (text == "") | cells.duplicated(keep=False)).to_numpy()
             categories = pd.Index(sorted(set(text[~blank])), dtype=object)
             columns[title] = (
                 pd.Categorical.from_codes(categories.get_indexer(text), categories) if blank.any() else text

@@ -11,6 +11,7 @@ from anndata import AnnData
 from tfnet.errors import TfnetError, examples
 from tfnet.io import headers
 from tfnet.io.assembly import Options, annotation_frame, assemble
+from tfnet.io.numbers import is_number
 from tfnet.io.sheets import SampleSheet
 from tfnet.io.tables import Table
 
@@ -39,7 +40,27 @@ def read_wide(table: Table, sheet: SampleSheet | None, options: Options) -> AnnD
                     f"neither the columns of {table.name} ({examples(table.header[1:], 3)}) nor its rows "
                     f"({examples(labels, 3)}) have those names"
                 )
-    return read_genes_in_rows(table, _sample_columns(table, shares, listed, options), options)
+    samples = _sample_columns(table, shares, listed, options)
+    if sheet is None and _header_is_data(table, samples):
+        raise TfnetError(
+            f"{table.name} seems to have no header: its first row is {examples(table.header, 4)}. Add a row of sample "
+            "names or, if that is one, call its first column 'gene'."
+        )
+    return read_genes_in_rows(table, samples, options)
+
+
+def _shape(name: str) -> str:
+    """``a_0a`` for ``wt_12h``."""
+    return re.sub(r"\d+", "0", re.sub(r"[^\W\d_]+", "a", name))
+
+
+def _header_is_data(table: Table, samples: list[int]) -> bool:
+    """Whether the first row is a gene and its values, rather than a corner and times or sample numbers."""
+    corner, names = table.header[0], [table.header[column] for column in samples]
+    if not corner or any(map(headers.names_genes, table.header)) or headers.names_design(corner):
+        return False
+    like_a_gene = _shape(corner) in map(_shape, table.first_cells([0])[0]) and not headers.names_samples(corner)
+    return like_a_gene and all(is_number(name) or name in table.missing for name in names)
 
 
 def _holds_values(shares: np.ndarray) -> np.ndarray:
@@ -58,7 +79,7 @@ def _sample_columns(table: Table, shares: np.ndarray, listed: np.ndarray, option
         is_sample[: max(np.flatnonzero(~is_sample[:first]), default=0)] = False
         is_sample &= ~np.isnan(shares)
     # Whole numbers in the first column are ids, unless it is named like its neighbour and the ids come later.
-    named_alike = len({re.sub(r"\d+", "0", re.sub(r"[^\W\d_]+", "a", name)) for name in header[:2]}) == 1
+    named_alike = _shape(header[0]) == _shape(header[1])
     ids_follow = is_sample[1] and named_alike and any(map(headers.names_genes, header[2:]))
     if not ids_follow and all(re.fullmatch(r"\d*", cell) for cell in table.first_cells([0])[0]):
         is_sample[0] = False
