@@ -39,6 +39,7 @@ def public_data():
 @pytest.fixture(scope="session")
 def beside_data():
     """`beside_data("reference/x.tsv")`: a file in the folders that lie beside `TFNET_DATA`."""
+
     def find(relative):
         path = Path(os.environ.get("TFNET_DATA", "")).absolute().parent / relative
         if "TFNET_DATA" not in os.environ or not path.exists():

@@ -64,6 +64,9 @@ class Estimator(BaseEstimator):
                 fit.skipped[group] = str(error)
             else:
                 fit.results[group].info["fingerprint"] = experiment.fingerprint
+                if experiment.design.scale == "counts":  # a slice of a few genes cannot be normalised again
+                    factors = zip(experiment.samples, experiment.size_factors.tolist(), strict=True)
+                    fit.results[group].info["size_factors"] = dict(factors)
                 if fit.grouped:
                     fit.results[group].info["comparable_across_groups"] = self.comparable_across_groups
         if fit.skipped:

@@ -16,7 +16,7 @@ from tfnet.experiment.genes import GeneIndex, suggest
 from tfnet.experiment.result import Result
 from tfnet.models.hvdm import prediction
 from tfnet.models.hvdm.kinetics import Clock
-from tfnet.models.hvdm.profiles import remove
+from tfnet.models.hvdm.profiles import Profiles, remove
 from tfnet.models.hvdm.published import LagrangeClock
 from tfnet.models.scales import MIN_REFERENCE_GENES, row_means
 
@@ -147,12 +147,7 @@ class Learned:
         floor = 0.01 * mean.max(axis=1, keepdims=True) + 1e-300
         change = np.log2(np.maximum(mean, floor) / np.maximum(at_rest, floor))
         if seen is not None and not self.as_published:
-            data, genes = profiles(seen), seen.genes.get_indexer(edges.index)
-            for rows in data.chunks(np.arange(len(genes))):
-                problem = data.whiten(genes[rows])
-                residual = (data.values[genes[rows]] - mean[rows]) * problem.root_weights
-                explained = residual - remove(problem.nuisance, residual)
-                mean[rows] += explained / np.where(problem.root_weights > 0, problem.root_weights, np.inf)
+            mean += own_baselines(profiles(seen), seen.genes.get_indexer(edges.index), mean)
         layers = {
             "low": np.maximum(mean - 1.96 * sd, np.minimum(mean, 0)),
             "high": mean + 1.96 * sd,
@@ -160,3 +155,14 @@ class Learned:
         }
         var = edges.filter(["symbol", "score"]).rename_axis(index=None)
         return AnnData(mean.T, obs=obs, var=var, layers={name: values.T for name, values in layers.items()})
+
+
+def own_baselines(data: Profiles, genes: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """What replicates, batches and drift add to the genes x samples `mean`."""
+    shift = np.zeros_like(mean)
+    for rows in data.chunks(np.arange(len(genes))):
+        problem = data.whiten(genes[rows])
+        residual = (data.values[genes[rows]] - mean[rows]) * problem.root_weights
+        explained = residual - remove(problem.nuisance, residual)
+        shift[rows] = explained / np.where(problem.root_weights > 0, problem.root_weights, np.inf)
+    return shift

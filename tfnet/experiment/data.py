@@ -53,10 +53,10 @@ class Experiment:
     cell_counts: np.ndarray | None
 
     @classmethod
-    def by_group(cls, adata: AnnData) -> dict[str, Experiment]:
+    def by_group(cls, adata: AnnData, check: bool = True) -> dict[str, Experiment]:
         """One experiment for each group; without groups, one under the empty name."""
         design = read_design(adata)
-        samples = validate(adata, design)
+        samples = validate(adata, design) if check else design.sample_table(adata.obs)
         gene_index, prior = GeneIndex.of(adata), read_prior(adata)
         experiments = {}
         for group, rows in samples.groupby("group").indices.items():

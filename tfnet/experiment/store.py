@@ -37,6 +37,11 @@ def stored_keys(adata: AnnData, estimator: str | None = None) -> list[str]:
     ]
 
 
+def fitted_with(adata: AnnData, key: str) -> str:
+    """The version of tfnet that made a stored fit."""
+    return str(adata.uns[key]["tfnet_version"])
+
+
 def check_key(adata: AnnData, key: str) -> None:
     if not isinstance(key, str) or not key or "/" in key or key.startswith(DESIGN_KEY):
         raise TfnetError(f"key_added={key!r} will not do: give a name without '/' that does not start with 'tfnet'.")

@@ -103,8 +103,9 @@ def _arms(layout: Layout, members: list[np.ndarray]) -> tuple[np.ndarray, list[_
     """The times that both conditions cover, and how to read each course there."""
     courses = [[rows for rows in layout.course_rows() if member[rows[0]]] for member in members]
     treated = [layout.time[rows] for arm in courses for rows in arm if not layout.control[rows[0]]]
-    sampled = [np.unique(layout.time[member]) for member in members]
-    times = np.intersect1d(*sampled) if len(np.intersect1d(*sampled)) > 2 else np.union1d(*sampled)
+    first, second = (layout.time[member] for member in members)
+    times = np.intersect1d(first, second)
+    times = times if len(times) > 2 else np.union1d(first, second)
     times = times[(times >= max(map(min, treated))) & (times <= min(map(max, treated)))]
     if not times.size:
         raise TfnetError("The courses of these conditions cover no time in common, so they cannot be compared.")

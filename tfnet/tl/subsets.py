@@ -84,8 +84,8 @@ def robustness(
     sizes = range(max(min(3, len(genes) - 1), MIN_TARGETS), len(genes)) if sizes is None else sizes
     if not sizes or not all(MIN_TARGETS <= size <= len(genes) for size in sizes) or min(n_subsets, top) < 1:
         raise TfnetError(
-            f"Subsets take from {MIN_TARGETS} of the {len(genes)} training genes that fit, and n_subsets and top must be "
-            "positive. Change them, or train on more genes."
+            f"Subsets take from {MIN_TARGETS} of the {len(genes)} training genes that fit, and n_subsets and top "
+            "must be positive. Change them, or train on more genes."
         )
     rng = np.random.default_rng(random_state)
     subsets = [[genes[0], *rest] for size in sizes for rest in _choices(genes[1:], size - 1, n_subsets, rng)]
