@@ -18,17 +18,20 @@ REPEATS = 3
 
 def simulation() -> None:
     """Figures 2a and 2b."""
-    shares = (0.05, 0.1, 0.2)
     tasks = {
-        f"{share:.0%} {seed}": tn.simulate("ptmm", modified=share, random_state=seed)
-        for share in shares
+        f"{share:.0%}, noise {noise}#{seed}": tn.simulate("ptmm", modified=share, mrna_noise=noise, random_state=seed)
+        for noise in (0.2, 0.4)
+        for share in (0.05, 0.1, 0.2)
         for seed in range(REPEATS)
     }
     table = tn.compare(METHODS, tasks, per_tf=True, n_bootstrap=0)
-    table["task"] = table["task"].str.split().str[0]
+    table["task"] = table["task"].str.split("#").str[0]
     each_tf, pooled = table[table["tf"] != ""], table[table["tf"] == ""]
-    print_table("Simulation: the mean TF's activity error, by share modified", metric(each_tf, "activity_error"), 4)
-    print_table("Simulation: the median TF's activity error", metric(pooled, "activity_error"), 4)
+    print_table(
+        "Simulation: the mean TF's activity error, by share modified and mRNA noise",
+        metric(each_tf, "activity_error"),
+        4,
+    )
     print_table("Simulation: AP of finding the modified TFs", metric(pooled, "modified_ap"))
 
 
@@ -43,14 +46,17 @@ def edges(title: str, task: "tn.Task") -> None:
 def courses() -> None:
     """Figure 4a. Each repeat adds courses in its own random order."""
     adata = tn.datasets.yeast_compendium()
+    # Like the paper, keep only the TFs and the genes that they bind.
+    bound = common.read_reference("yeast_benchmark_edges.tsv")
+    adata = adata[:, adata.var_names.isin([*bound["source"], *bound["target"]])]
     names = np.unique(adata.obs["course"].to_numpy(dtype=str))
     tasks = {}
     for seed in range(REPEATS):
         order = np.random.default_rng(seed).permutation(names)
         for n in (1, 4, 8, 16):
-            tasks[f"{n} {seed}"] = common.yeast_task(adata[adata.obs["course"].isin(order[:n])])
-    table = tn.compare(METHODS, tasks, k=300, n_bootstrap=0)
-    table["task"] = table["task"].str.split().str[0]
+            tasks[f"{n}#{seed}"] = common.yeast_task(adata[adata.obs["course"].isin(order[:n])])
+    table = tn.compare(METHODS, tasks, k=300, n_bootstrap=0, n_jobs=-1)
+    table["task"] = table["task"].str.split("#").str[0]
     both = {name: metric(table, name) for name in ("ap", "precision_at_300")}
     print_table("Yeast, by number of courses", pd.concat(both, names=["metric"]))
 

@@ -199,4 +199,5 @@ class PTMMFit(Estimator):
         profiles = Profiles.prepare(data.values, data.frame)
         modified = result.tables["regulators"]["modified_probability"].to_numpy()
         linear = result.info["calibration"] == "trusting"
-        return transfer(profiles, pairs.matrix(weight), own_gene, modified, result.info["lag_hours"], linear).T
+        supported, lag = result.arrays["supported"], result.info["lag_hours"]
+        return transfer(profiles, pairs.matrix(weight), own_gene, modified, supported, lag, linear).T

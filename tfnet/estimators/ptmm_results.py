@@ -18,7 +18,7 @@ _Z95 = 1.959964
 
 
 def default_result(data: Expression, sources: list[str], prior: Prior, network: Network, dynamics: Dynamics) -> Result:
-    pairs, switches, calibration = network.pairs, dynamics.switches, network.calibration
+    pairs, switches, curves, calibration = network.pairs, dynamics.switches, dynamics.curves, network.calibration
     weight, margin = (
         network.weight / dynamics.unit[pairs.tf],
         _Z95 * network.weight_sd / np.abs(dynamics.unit[pairs.tf]),
@@ -36,7 +36,7 @@ def default_result(data: Expression, sources: list[str], prior: Prior, network: 
 
     likely = edges[edges["tested"] & (edges["probability"] > 0.5)]
     rejected = edges[edges["tested"] & edges["in_prior"] & (edges["probability"] < 0.5)]
-    testable = switches.mrna.any(axis=1) & (switches.detected > 0.5)
+    testable = switches.trust > 0.5
     regulators = _regulators(data, sources, prior, likely).assign(
         n_rejected=_counts(rejected, sources),
         modified=testable & (switches.probability > 0.5),
@@ -47,20 +47,20 @@ def default_result(data: Expression, sources: list[str], prior: Prior, network: 
         confounded_with=[sources[twin] if twin >= 0 else "" for twin in dynamics.twin],
     )
     support = network.factors.support.pairs
-    margin = _Z95 * np.sqrt(switches.variance.T)
+    margin = _Z95 * np.sqrt(curves.variance.T)
     return Result(
         sources,
         data.experiment.samples,
         data.experiment.genes,
         edges,
-        switches.activity.T,
-        switches.activity.T - margin,
-        switches.activity.T + margin,
+        curves.activity.T,
+        curves.activity.T - margin,
+        curves.activity.T + margin,
         arrays=_loadings(data, support, network.factors.weight / dynamics.unit[support.tf])
-        | {"mrna": switches.mrna.T, "changes": np.array(network.changes)},
+        | {"mrna": curves.mrna.T, "supported": network.supported, "changes": np.array(network.changes)},
         tables={
             "regulators": regulators,
-            "departures": _departures(data, sources, prior, switches.unaided, switches.mrna, dynamics.gap_variance),
+            "departures": _departures(data, sources, prior, curves.unaided, curves.mrna, dynamics.gap_variance),
         },
         info={
             "converged": bool(network.converged),

@@ -12,7 +12,7 @@ from tfnet.models.ptmm.factors import Activities, moderated_sd
 from tfnet.models.ptmm.frame import averaging
 from tfnet.models.ptmm.network import Network
 from tfnet.models.ptmm.noise import Profiles, squares
-from tfnet.models.ptmm.switch import Switches, infer_switches
+from tfnet.models.ptmm.switch import Curves, Switches, infer_curves, infer_switches
 from tfnet.models.ptmm.walks import Walks
 
 _TRANSFER_STEPS = 8
@@ -26,7 +26,7 @@ class Dynamics:
     Attributes
     ----------
     unit
-        For each TF, what the network's weights are divided by to suit `switches.activity`.
+        For each TF, what the network's weights are divided by to suit `curves.activity`.
     twin
         The TF that each one cannot be told apart from, or -1.
     gap_variance
@@ -34,6 +34,7 @@ class Dynamics:
     """
 
     switches: Switches
+    curves: Curves
     unit: np.ndarray
     twin: np.ndarray
     gap_variance: np.ndarray
@@ -55,17 +56,23 @@ def infer_dynamics(network: Network, prior: Prior, modified_share: float | None)
     unit = np.sqrt(size / (pairs.per_tf(factors.probability) + 0.1)) * np.where(vote < 0, -1, 1)
     activities = factors.activities(profiles)
     twin = _twins(activities, prior)
-    switches = _switches(
-        profiles, activities, unit, prior.own_gene, ~signed, network.calibration.supported, modified_share, None, twin
+    switches, curves = _switches(
+        profiles, activities, unit, prior.own_gene, ~signed, network.supported, modified_share, None, twin
     )
     sample_noise = squares(profiles.frame.reference @ profiles.noise.colouring.T)
     # The quietest genes show the error of measurement; the others' noise includes their unknown regulators.
-    mrna_noise = np.outer((switches.mrna_scale * np.quantile(factors.noise_sd, 0.25)) ** 2, sample_noise)
-    return Dynamics(switches, unit * switches.flip, twin, switches.variance + mrna_noise)
+    mrna_noise = np.outer((curves.mrna_scale * np.quantile(factors.noise_sd, 0.25)) ** 2, sample_noise)
+    return Dynamics(switches, curves, unit * curves.flip, twin, curves.variance + mrna_noise)
 
 
 def transfer(
-    profiles: Profiles, weights: sparse.csr_array, own_gene: np.ndarray, modified: np.ndarray, lag: float, linear: bool
+    profiles: Profiles,
+    weights: sparse.csr_array,
+    own_gene: np.ndarray,
+    modified: np.ndarray,
+    supported: np.ndarray,
+    lag: float,
+    linear: bool,
 ) -> np.ndarray:
     """TFs x samples activity in a new experiment, with learned weights, switches and lag.
 
@@ -75,7 +82,7 @@ def transfer(
     n_tfs = weights.shape[1]
     power = np.append(np.ones(n_tfs), 0.01) * np.median(noise_sd) ** 2
     for step in range(_TRANSFER_STEPS):
-        activities = Activities.solve(profiles.white, weights, noise_sd, power, np.zeros(n_tfs))
+        activities = Activities.solve(profiles.white, weights, noise_sd, power, sparse.csr_array(weights.shape))
         fitted = activities.fitted(noise_sd)
         unexplained = squares(profiles.white - fitted)
         noise_sd = moderated_sd(unexplained, profiles.freedom * (1 - activities.leverage), squares(profiles.white))
@@ -83,7 +90,9 @@ def transfer(
         if linear and step == _TRANSFER_STEPS // 2:
             profiles = profiles.refit(fitted @ profiles.noise.colouring)
     fixed, no_twin = np.zeros(n_tfs, dtype=bool), np.full(n_tfs, -1)
-    return _switches(profiles, activities, np.ones(n_tfs), own_gene, fixed, True, modified, lag, no_twin).activity
+    return _switches(profiles, activities, np.ones(n_tfs), own_gene, fixed, supported, modified, lag, no_twin)[
+        1
+    ].activity
 
 
 def _switches(
@@ -92,27 +101,31 @@ def _switches(
     unit: np.ndarray,
     own_gene: np.ndarray,
     reversible: np.ndarray,
-    supported: bool,
+    supported: np.ndarray,
     modified: float | np.ndarray | None,
     lag: float | None,
     twin: np.ndarray,
-) -> Switches:
+) -> tuple[Switches, Curves]:
     # Dividing by the resolved share takes the white prior out again, to make room for the one in time.
     resolved = activities.resolved[:-1]
     observed = activities.mean[:-1] * (unit / resolved)[:, None]
     noise = np.diag(activities.covariance)[:-1] * unit**2 / resolved
     frame = profiles.frame
     mrna = np.where(own_gene[:, None] >= 0, frame.response(profiles.values[own_gene]), 0)
-    walks = Walks.of(observed, noise, profiles.noise, frame)
-    switches = infer_switches(walks, mrna, reversible, supported & (twin < 0), modified, lag)
+    # Replicates that agree are one piece of evidence for the switch, yet each keeps its own activity.
+    separate, shared = Walks.of(observed, noise, profiles.noise, frame)
+    switches = infer_switches(shared, mrna * (twin < 0)[:, None], reversible, supported, modified, lag)
+    curves = infer_curves(separate, mrna, switches)
 
     # Where the targets show nothing, or cannot say whose it is, the activity may be anything that a gene might do.
     some = profiles.values[:: -(-len(profiles.values) // 2000)]
     usual = ((frame.response(some) @ frame.reference.T) ** 2).mean()
-    unknown = (1 - switches.detected)[:, None] * (usual + switches.activity**2)
+    unknown = np.where(twin < 0, 1 - switches.detected, 1)[:, None] * (usual + curves.activity**2)
     seen = 1 - profiles.missing.mean(axis=0)
-    variance = switches.variance / np.maximum(averaging(frame.node)[frame.node] @ seen, 0.05) + unknown
-    return replace(switches, variance=variance)
+    variance = curves.variance / np.maximum(averaging(frame.node)[frame.node] @ seen, 0.05) + unknown
+    return switches, replace(
+        curves, activity=curves.activity * np.maximum(switches.detected, 0.05)[:, None], variance=variance
+    )
 
 
 def _twins(activities: Activities, prior: Prior) -> np.ndarray:

@@ -23,14 +23,14 @@ _SAMPLE = 30_000
 _MIN_RECALL = 0.3  # below it, a model that is simply wrong would pass for an incomplete prior
 _MAX_RECALL = 0.85  # when a missing prior edge is counted against an edge
 _MIN_GAIN = 4.0  # log likelihood; a pair of neighbours counts twice in it
-_SLOPES = 7
+_SLOPES = 6
 
 
 @dataclass(frozen=True)
 class Reading:
     """Truncated Gaussian priors of the parameters, and the evidence at which it starts to count for less.
 
-    The parameters are the intercept; the slopes of log regulon size, evidence for, evidence against, similarity,
+    The parameters are the intercept; the slopes of log regulon size, evidence for, evidence against,
     neighbours, and neighbours beyond 2; and the logits of recall, the false share and coverage.
     """
 
@@ -55,20 +55,19 @@ _NEARBY = [(0, 0.7, 0, 9), (0, 0.3, -1, 1)]
 _EVIDENCE = [(1, 0.05, 0, 1), (1, 0.1, 0, 1)]
 TRUSTING = Reading(
     "trusting",
-    [(0, 0.5, -9, 0.3), _RATE[1], *_EVIDENCE, *[_OFF] * 3, (1.2, 1, -4, 5), (-0.5, 0.7, -2.5, 4), _COVERAGE],
+    [(0, 0.5, -9, 0.3), _RATE[1], *_EVIDENCE, *[_OFF] * 2, (1.2, 1, -4, 5), (-0.5, 0.7, -2.5, 4), _COVERAGE],
     knee=20,
 )
-WARY = Reading("wary", [*_RATE, (0.2, 0.3, 0, 1), (0.2, 0.3, 0, 1), (0, 0.3, 0, 2), *_NEARBY, *_FAULTS])
-_NEIGHBOURS = Reading("neighbours", [*_RATE, *[_OFF] * 3, *_NEARBY, *_FAULTS])
-EMPTY = Reading("empty", [*_RATE, *[_OFF] * 5, *_FAULTS])
+WARY = Reading("wary", [*_RATE, (0.2, 0.3, 0, 1), (0.2, 0.3, 0, 1), *_NEARBY, *_FAULTS])
+_NEIGHBOURS = Reading("neighbours", [*_RATE, *[_OFF] * 2, *_NEARBY, *_FAULTS])
+EMPTY = Reading("empty", [*_RATE, *[_OFF] * 4, *_FAULTS])
 
 
 @dataclass(frozen=True)
 class Clues:
-    """Genes x TFs evidence from expression, similarity to the activity, and the neighbours' prior edges."""
+    """Genes x TFs evidence from expression and from the neighbours' prior edges."""
 
     evidence: np.ndarray
-    similarity: np.ndarray
     neighbours: np.ndarray
 
 
@@ -114,15 +113,13 @@ class Calibration:
         pairs = Pairs.where(draws < chance)
         weight = 1 / np.minimum(chance[pairs.index], 1).astype(float)
         label = pairs.read(known, np.ones(len(known))) > 0
-        similarity, neighbours = clues.similarity[pairs.index], clues.neighbours[pairs.index]
+        neighbours = clues.neighbours[pairs.index]
         has_label = known.per_gene() > 0
 
         def attempt(reading: Reading) -> tuple[Calibration, float]:
             evidence = reading.soften(clues.evidence[pairs.index])
             columns = [np.ones(len(pairs)), (base - base.mean())[pairs.tf], np.maximum(evidence, 0)]
-            design = np.array(
-                [*columns, np.minimum(evidence, 0), similarity, neighbours, np.maximum(neighbours - 2, 0)]
-            )
+            design = np.array([*columns, np.minimum(evidence, 0), neighbours, np.maximum(neighbours - 2, 0)])
             sample = _Sample(reading, pairs, design, base.mean(), expit(base)[pairs.tf], label, weight, has_label)
             parameters, loss = sample.maximise()
             return cls(reading, parameters, prior), loss
@@ -147,12 +144,11 @@ class Calibration:
 
     def _log_odds(self, clues: Clues) -> np.ndarray:
         """From all but the gene's own prior edges."""
-        intercept, size, _, _, similarity, neighbours, beyond = map(float, self.parameters[:_SLOPES])
+        intercept, size, _, _, neighbours, beyond = map(float, self.parameters[:_SLOPES])
         base = base_log_odds(self.prior.pairs)
         log_odds = self.from_expression(clues.evidence)
         log_odds += (intercept + base.mean() + size * (base - base.mean())).astype(np.float32)
         if self.reading is WARY:
-            log_odds += similarity * clues.similarity
             log_odds += neighbours * clues.neighbours
             log_odds += beyond * np.maximum(clues.neighbours - 2, 0)
         return log_odds

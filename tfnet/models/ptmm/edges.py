@@ -22,6 +22,11 @@ class Pairs:
         gene, tf = np.divmod(np.flatnonzero(mask), mask.shape[1])
         return cls(gene, tf, (mask.shape[0], mask.shape[1]))
 
+    @classmethod
+    def of(cls, matrix: sparse.csr_array) -> Pairs:
+        """The stored entries, in the order of `matrix.data`."""
+        return cls(np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr)), matrix.indices, matrix.shape)
+
     def __len__(self) -> int:
         return len(self.gene)
 

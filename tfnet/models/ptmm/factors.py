@@ -36,26 +36,36 @@ class Activities:
         Rows x rows, alike in every white dimension.
     power
         Each row's prior variance.
+    doubt
+        Genes x TFs: the posterior variance of the loadings.
     """
 
     mean: np.ndarray
     covariance: np.ndarray
     loadings: sparse.csr_array
     power: np.ndarray
+    doubt: sparse.csr_array
 
     @classmethod
     def solve(
-        cls, white: np.ndarray, weights: sparse.csr_array, noise_sd: np.ndarray, power: np.ndarray, echo: np.ndarray
+        cls,
+        white: np.ndarray,
+        weights: sparse.csr_array,
+        noise_sd: np.ndarray,
+        power: np.ndarray,
+        doubt: sparse.csr_array,
     ) -> Activities:
-        """`echo` is each TF's total variance of its loadings: weights fitted to an activity repeat it that much."""
+        """Weights that were fitted to an activity echo it by their `doubt`, so the mean is damped by as much."""
         scaling = sparse.diags_array(1 / noise_sd)
         loadings = sparse.csr_array(scaling @ sparse.hstack([weights, sparse.csr_array(np.ones((len(white), 1)))]))
         precision = (loadings.T @ loadings).toarray() + np.diag(1 / power)
         pull = (scaling @ loadings).T.astype(np.float32) @ white
-        damped = linalg.cho_factor(precision + np.diag(np.append(echo, 0)), overwrite_a=True, check_finite=False)
+        damped = linalg.cho_factor(
+            precision + np.diag(np.append(doubt.sum(axis=0), 0)), overwrite_a=True, check_finite=False
+        )
         upper = linalg.lapack.dpotri(linalg.lapack.dpotrf(precision.T, overwrite_a=True)[0], overwrite_c=True)[0]
         covariance = upper + np.triu(upper, 1).T
-        return cls(linalg.cho_solve(damped, pull.astype(float), check_finite=False), covariance, loadings, power)
+        return cls(linalg.cho_solve(damped, pull.astype(float), check_finite=False), covariance, loadings, power, doubt)
 
     @cached_property
     def gram(self) -> np.ndarray:
@@ -69,10 +79,8 @@ class Activities:
     @cached_property
     def leverage(self) -> np.ndarray:
         """How much of each gene's fit is owed to the gene itself."""
-        loadings = self.loadings
-        genes = np.repeat(np.arange(loadings.shape[0]), np.diff(loadings.indptr))
-        own = Pairs(genes, loadings.indices, loadings.shape)
-        return own.per_gene(loadings.data * _at(loadings, self.covariance, own))
+        own = Pairs.of(self.loadings)
+        return own.per_gene(self.loadings.data * _at(self.loadings, self.covariance, own))
 
     def learned_power(self) -> np.ndarray:
         """MacKay's update of the prior variances."""
@@ -98,8 +106,9 @@ class Factors:
 
     Attributes
     ----------
-    weight, probability
-        For each edge of the support: its posterior mean weight, and the probability that it exists.
+    weight, doubt, probability
+        For each edge of the support: its posterior mean weight; the variance of that, over the gene's noise variance;
+        and the probability that it exists.
     lean
         For each TF, half the log odds that an edge of unknown sign is positive.
     trust
@@ -113,7 +122,7 @@ class Factors:
     power: np.ndarray
     lean: np.ndarray
     trust: float
-    echo: np.ndarray
+    doubt: np.ndarray
 
     @classmethod
     def start(cls, profiles: Profiles, support: Support) -> Factors:
@@ -139,12 +148,16 @@ class Factors:
             power,
             np.full(pairs.shape[1], 0.3),
             1.0,
-            np.zeros(pairs.shape[1]),
+            np.zeros(len(pairs)),
         )
 
     def activities(self, profiles: Profiles) -> Activities:
         return Activities.solve(
-            profiles.white, self.support.pairs.matrix(self.weight), self.noise_sd, self.power, self.echo
+            profiles.white,
+            self.support.pairs.matrix(self.weight),
+            self.noise_sd,
+            self.power,
+            self.support.pairs.matrix(self.doubt),
         )
 
     def improve(self, profiles: Profiles, activities: Activities, support: Support) -> Factors:
@@ -175,8 +188,8 @@ class Factors:
         balance /= pairs.per_tf(probability) + _SIGN_PRIOR_EDGES
         agreement = (probability * sign @ support.sign + 0.8 * 20) / (probability @ np.abs(support.sign) + 20)
         trust = float(np.arctanh(np.clip(agreement, 0.4, 0.98)))
-        echo = pairs.per_tf(probability * square) / scale**2 - pairs.per_tf((weight / noise_sd[pairs.gene]) ** 2)
-        return Factors(support, weight, probability, noise_sd, power, np.arctanh(balance), trust, echo)
+        doubt = probability * square / scale[pairs.tf] ** 2 - (weight / noise_sd[pairs.gene]) ** 2
+        return Factors(support, weight, probability, noise_sd, power, np.arctanh(balance), trust, doubt)
 
 
 def moderated_sd(unexplained: np.ndarray, freedom: np.ndarray, total: np.ndarray) -> np.ndarray:
@@ -202,6 +215,7 @@ def _left_out(
     removal = Removal.of(white, factors.noise_sd, activities)
     mean = activities.mean.astype(np.float32)
     pull = _at(activities.loadings, activities.covariance, pairs) * removal.gain[pairs.gene]
+    pull += removal.relief[pairs.index]
     along = _at(activities.loadings[:, :-1], activities.gram[:-1], pairs)
     systems = []
     for genes, edges in pairs.by_degree:
@@ -223,15 +237,18 @@ def _at(left: sparse.csr_array, right: np.ndarray, pairs: Pairs) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Removal:
-    """Without gene `g`, the activities lose `gain[g] * outer(loadings[g] @ covariance, the gene's residual)`.
+    """Without gene `g`, the activities lose its residual times `gain[g] * loadings[g] @ covariance + relief[g]`.
 
     Attributes
     ----------
+    relief
+        Genes x TFs: the damping for a gene's own doubt goes with the gene.
     residual, overlap
         The residual's products with itself and with the gene's profile, in units of the gene's noise.
     """
 
     gain: np.ndarray
+    relief: sparse.csr_array
     residual: np.ndarray
     overlap: np.ndarray
 
@@ -242,9 +259,11 @@ class Removal:
         weights = (sparse.diags_array(noise_sd) @ loadings[:, :-1]).astype(np.float32)
         residuals = white - weights @ activities.mean[:-1].astype(np.float32)
         overlap = np.einsum("gn,gn->g", residuals, white)
-        return cls(
-            1 / np.maximum(1 - activities.leverage, 1e-6), squares(residuals) / noise_sd**2, overlap / noise_sd**2
-        )
+        gain, own = 1 / np.maximum(1 - activities.leverage, 1e-6), Pairs.of(activities.doubt)
+        pull = _at(loadings, activities.covariance, own) * gain[own.gene]
+        damping = activities.doubt.data * (np.diag(activities.covariance)[own.tf] + pull**2 / gain[own.gene])
+        relief = own.matrix(-pull * damping / (1 + damping))
+        return cls(gain, relief, squares(residuals) / noise_sd**2, overlap / noise_sd**2)
 
 
 def _propagate(

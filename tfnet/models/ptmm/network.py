@@ -7,19 +7,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
 from tfnet.models.ptmm import slab
-from tfnet.models.ptmm.calibration import TRUSTING, Calibration, Clues, base_log_odds
-from tfnet.models.ptmm.edges import Pairs, Prior
+from tfnet.models.ptmm.calibration import TRUSTING, WARY, Calibration, Clues, base_log_odds
+from tfnet.models.ptmm.edges import Pairs, Prior, covered_genes
 from tfnet.models.ptmm.factors import Activities, Factors, Support
 from tfnet.models.ptmm.neighbours import neighbour_scores
 from tfnet.models.ptmm.noise import Profiles, squares
-from tfnet.models.ptmm.scan import Scan, scan
+from tfnet.models.ptmm.scan import scan
 
 _FIRST_STEPS = 8
 _STEPS = 3
 _RECRUIT = -0.5  # the log odds from which a new edge informs the activities
+_CHANCE_SPREAD = 2.0
 MIN_PROBABILITY = 0.005
 MAX_NEW_EDGES = 50
 
@@ -34,6 +35,8 @@ class Network:
         The prior's edges and all others that are not negligible.
     log_odds, weight, weight_sd
         For each pair. The weight is the one that the edge has if it exists.
+    supported
+        For each TF, the probability that its regulon is better than a random set of genes.
     changes
         How far the activities moved in each round.
     """
@@ -42,6 +45,7 @@ class Network:
     log_odds: np.ndarray
     weight: np.ndarray
     weight_sd: np.ndarray
+    supported: np.ndarray
     factors: Factors
     profiles: Profiles
     calibration: Calibration
@@ -76,7 +80,7 @@ def fit_network(
         changes.append(_change(before, after))
         before = after
         blind = scan(profiles, factors, activities, base, nothing)
-        clues = Clues(blind.evidence, _similarity(blind), neighbours)
+        clues = Clues(blind.evidence, neighbours)
         calibration = Calibration.fit(prior, clues, draws, calibration if iteration > 1 else None)
         tick()
         if converged := changes[-1] < tol or not calibration.supported:
@@ -95,11 +99,15 @@ def fit_network(
     lean = np.where(sign == 0, factors.lean[pairs.tf], factors.trust * sign)
     weight, variance, _ = slab.moments(informed.product[pairs.index], informed.norm[pairs.index], lean)
     unit = informed.noise_sd[pairs.gene]
+    supported = np.full(len(base), float(calibration.supported))
+    if calibration.reading is WARY:
+        supported = _enrichment(blind.similarity, prior, factors.lean)
     return Network(
         pairs,
         log_odds[pairs.index].astype(float),
         weight * unit,
         np.sqrt(variance) * unit,
+        supported,
         factors,
         profiles,
         calibration,
@@ -108,9 +116,21 @@ def fit_network(
     )
 
 
-def _similarity(found: Scan) -> np.ndarray:
-    """On the scale of a standard normal score."""
-    return found.similarity / (found.similarity[:: -(-len(found.similarity) // 2000)].std() + np.float32(0.02))
+def _enrichment(similarity: np.ndarray, prior: Prior, lean: np.ndarray) -> np.ndarray:
+    """The probability that each TF's prior targets follow its activity better than other genes do.
+
+    With free weights, any set of genes can reproduce a response that many genes share.
+    """
+    pairs, others = prior.pairs, similarity[covered_genes(prior.pairs)]
+    own = similarity[pairs.index].astype(float)
+    sign = np.where(prior.sign == 0, np.sign(lean)[pairs.tf], prior.sign)
+    scores = []
+    for mine, theirs, direction in ((own, others, sign), (own**2, others**2, 1)):
+        excess = pairs.per_tf(direction * (mine - theirs.mean(axis=0)[pairs.tf]))
+        scores.append(excess / (np.sqrt(pairs.per_tf()) * theirs.std(axis=0) + 1e-12))
+    # A pair of targets counts for both of them, so chance gives a score more than a standard normal's spread.
+    z, shifts = np.array(scores) / _CHANCE_SPREAD, np.array([1.5, 2.5, 4.0])[:, None, None]
+    return expit(logsumexp(shifts * z - shifts**2 / 2, axis=(0, 1)) - np.log(6))
 
 
 def _change(before: np.ndarray, after: np.ndarray) -> float:

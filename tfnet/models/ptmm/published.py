@@ -16,9 +16,6 @@ _KALMAN_START = 10
 _TRANSFER_SWEEPS = 20
 _CORRELATION_CUTOFF = 0.5
 _PAIRS_AT_ONCE = 300_000
-import os
-
-O = eval(os.environ.get("O", "{}"))
 
 
 @dataclass(frozen=True)
@@ -58,9 +55,9 @@ class PublishedModel:
         self.has_mrna = prior.own_gene >= 0
         self.mrna = np.array([self._interpolated(gene) for gene in prior.own_gene])
         self.earlier_mrna = np.where(self.first, 0, np.roll(self.mrna, 1, axis=1))
-        # The lambdas weigh the penalties against the mean log likelihood of a time point.
-        self.l1 = settings.lambda1 * len(course) ** O.get("p1", 1)
-        self.edge_cost = settings.lambda2 * len(course) ** O.get("p2", 1) * (settings.pi0 - settings.pi1)
+        self.l1 = settings.lambda1
+        # Charged once, an edge would cost a tenth of a unit of log likelihood, and every gene would take `C` of them.
+        self.edge_cost = settings.lambda2 * len(course) * (settings.pi0 - settings.pi1)
 
         spread = (self.values**2).sum() / self.observed.sum()
         self.floor = 1e-4 * spread
@@ -134,11 +131,12 @@ class PublishedModel:
 
         if self.settings.variant != "kf":
             agreement = _correlation(self.mean, self.earlier_mrna)
-            cutoff = np.quantile(np.abs(agreement[self.has_mrna]), self.settings.rho) if self.has_mrna.any() else 0
-            self.modified = ~self.has_mrna | ((np.abs(agreement) < cutoff) & (self.settings.variant == "ptmm"))
+            cutoff = 0.5 * np.median(np.abs(agreement[self.has_mrna])) if self.has_mrna.any() else 0
+            unrelated = np.abs(agreement) < cutoff
+            self.modified = ~self.has_mrna | (unrelated & (self.settings.variant == "ptmm"))
             # A chain's sign and scale are arbitrary, but an unmodified TF must have those of its mRNA.
             ratio = np.copysign(self.earlier_mrna.std(axis=1) / (self.mean.std(axis=1) + 1e-9), agreement)
-            ratio = np.where(self.modified | (ratio == 0), 1, ratio)[:, None]
+            ratio = np.where(self.modified | unrelated | (ratio == 0), 1, ratio)[:, None]
             self.mean, weight = self.mean * ratio, weight / ratio[pairs.tf, 0]
             self.variance, self.covariance = self.variance * ratio**2, self.covariance * ratio**2
         self._learn_variances(pairs.matrix(weight).tocsc())

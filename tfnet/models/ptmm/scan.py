@@ -29,7 +29,7 @@ class Scan:
     product, norm
         The likelihood of the weight, as in `slab`, in the model that suits the edge best.
     similarity
-        The gene's correlation with the activity, signed so that the TF's usual direction is positive.
+        The gene's correlation with the activity.
     noise_sd
         Each gene's noise: the unit of its weights.
     """
@@ -56,6 +56,7 @@ def scan(
     )
     loadings = sparse.csr_array(sparse.diags_array(removal.gain) @ activities.loadings, dtype=np.float32)
     weights = sparse.csr_array(activities.loadings[:, :-1], dtype=np.float32)
+    relief = removal.relief.astype(np.float32)
     white /= factors.noise_sd[:, None].astype(np.float32)
     total = squares(white)
     typical = np.median(factors.noise_sd) ** 2 / factors.noise_sd**2
@@ -69,13 +70,11 @@ def scan(
     size = max(_PAIRS_AT_ONCE // len(mean), 1)
     for rows in (slice(start, start + size) for start in range(0, len(white), size)):
         product = white[rows] @ mean.T
-        pull = loadings[rows] @ covariance
+        pull = loadings[rows] @ covariance + relief[rows]
         along = product - weights[rows] @ gram - pull * (0.5 * removal.residual[rows, None]).astype(np.float32)
         product -= pull * removal.overlap[rows, None].astype(np.float32)
         norm = np.maximum(gram.diagonal() - 2 * pull * along, 0)
-        result.similarity[rows] = (
-            product * np.tanh(lean) / np.sqrt((norm + 1) * total[rows, None].astype(np.float32) + 1e-9)
-        )
+        result.similarity[rows] = product / np.sqrt((norm + 1) * total[rows, None].astype(np.float32) + 1e-9)
         prior = known[rows].toarray().astype(np.float32) + log_odds.astype(np.float32)
         block = _Block(
             gram, pull, along, product, norm, prior, lean, total[rows], typical[rows], profiles.freedom[rows], calm

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import log_softmax, softmax
 
 from tfnet.models.layout import codes
 from tfnet.models.ptmm.frame import Frame, averaging
@@ -13,13 +14,14 @@ from tfnet.models.ptmm.noise import Noise, squares
 
 # Variances of the walk and of a sample's own deviation, relative to the observed activity's.
 _WALK, _JITTER = (
-    axis.ravel() for axis in np.meshgrid(np.geomspace(2e-3, 2, 11), np.array([0, 0.003, 0.01, 0.03, 0.1, 0.3, 0.8]))
+    axis.ravel() for axis in np.meshgrid(np.geomspace(2e-3, 2, 11), np.array([0, 0.003, 0.01, 0.03, 0.1, 0.35, 1.0]))
 )
+_SHARED = (0.0, 0.6, 0.9, 0.99)
 _EXPONENTS = (1.0, 0.5, 0.25)
 
 
 def walk_covariance(profiles: np.ndarray, frame: Frame) -> np.ndarray:
-    """Samples x samples covariance of independent random walks, with the pace of each condition's `profiles`.
+    """Samples x samples covariance of a random walk for each condition, at the pace of its `profiles`.
 
     A step's variance grows as a power of its length: 1 for a true random walk, less where sampling slows down as the
     response does.
@@ -43,10 +45,13 @@ def walk_covariance(profiles: np.ndarray, frame: Frame) -> np.ndarray:
         return np.where(counts > 0, np.bincount(condition, own, n_conditions) / np.maximum(counts, 1), usual)
 
     exponent = min(_EXPONENTS, key=lambda power: round(np.log(paces(power)[condition] * gaps**power).sum(), 6))
-    pace, covariance = paces(exponent), np.zeros((len(time), len(time)))
-    for course, rows in enumerate(layout.course_rows()):
-        elapsed = np.cumsum(np.diff(time[rows], prepend=time[rows[0]]) ** exponent) * pace[layout.condition[rows[0]]]
-        covariance[np.ix_(rows, rows)] = starts[course] + floor + np.minimum.outer(elapsed, elapsed)
+    covariance = np.zeros((len(time), len(time)))
+    for member, pace in enumerate(paces(exponent)):
+        rows = np.flatnonzero(layout.condition == member)
+        times, place = np.unique(time[rows], return_inverse=True)
+        elapsed = pace * np.cumsum(np.diff(times, prepend=times[0]) ** exponent)[place]
+        start = starts[np.unique(layout.course[rows])].mean() + floor
+        covariance[np.ix_(rows, rows)] = start + np.minimum.outer(elapsed, elapsed)
     return covariance
 
 
@@ -72,13 +77,24 @@ class Walks:
     frame: Frame
 
     @classmethod
-    def of(cls, white: np.ndarray, variance: np.ndarray, noise: Noise, frame: Frame) -> Walks:
+    def of(cls, white: np.ndarray, variance: np.ndarray, noise: Noise, frame: Frame) -> tuple[Walks, Walks]:
+        """With a walk for each replicate; and with walks that replicates share as far as the data show it."""
         size = squares(white) / white.shape[1]
-        covariance = walk_covariance(white / np.sqrt(size + 3 * variance)[:, None] @ noise.colouring, frame)
-        spectrum, axes = np.linalg.eigh(noise.whitener.T @ covariance @ noise.whitener)
-        level = spectrum.mean()
-        spectrum = np.maximum(spectrum / level, 0)
-        return cls(white @ axes, variance, spectrum, noise.whitener @ axes, covariance / level, frame)
+        common = walk_covariance(white / np.sqrt(size + 3 * variance)[:, None] @ noise.colouring, frame)
+        own = common * (frame.layout.course[:, None] == frame.layout.course)
+        options = []
+        for shared in (0.0,) if np.array_equal(own, common) else _SHARED:
+            covariance = own + shared * (common - own)
+            spectrum, axes = np.linalg.eigh(noise.whitener.T @ covariance @ noise.whitener)
+            level = spectrum.mean()
+            spectrum = np.maximum(spectrum / level, 0)
+            options.append(cls(white @ axes, variance, spectrum, noise.whitener @ axes, covariance / level, frame))
+        return options[0], max(options, key=lambda walks: walks.log_likelihood.max(axis=1).sum())
+
+    def grid_prior(self, unexplained: float | np.ndarray) -> np.ndarray:
+        """TFs x variance grid log prior, when about this share of the signal is left to the walk."""
+        expected = unexplained * self.signal / self.size
+        return log_softmax(-0.5 * (np.log((_WALK + _JITTER) / expected[:, None]) / 0.8) ** 2, axis=1)
 
     @cached_property
     def size(self) -> np.ndarray:
@@ -109,6 +125,14 @@ class Walks:
         """For each TF, if all that its targets share is noise, which may be a quarter larger than estimated."""
         variance = np.clip(self.size, self.noise, 1.25 * self.noise) / self.size
         return -0.5 * (len(self.spectrum) * np.log(variance) + squares(self.observed) / self.size / variance)
+
+    def denoise(self, profiles: np.ndarray) -> np.ndarray:
+        """The walk in each of these noisy profiles. A slope on the raw profile would shrink with its noise."""
+        observed = profiles @ self.projection
+        own = replace(self, observed=observed, noise=1e-3 * (observed**2).mean(axis=1) + 1e-30)
+        grid_weights = softmax(own.log_likelihood, axis=1)
+        walk, jitter = ((grid_weights @ grid)[:, None] for grid in (_WALK, _JITTER))
+        return walk * observed / (walk * self.spectrum + jitter + 1e-3) @ (self.covariance @ self.projection).T
 
     def scale(self, profiles: np.ndarray) -> np.ndarray:
         """The factor that makes each of the TFs x samples profiles vary as much as the TF's activity."""
