@@ -1,7 +1,9 @@
-"""`tn.read` against `pandas.read_csv` on the same files, in CPU time."""
+"""`tn.read` against `pandas.read_csv` on the same files, and the command's start, in CPU time."""
 
+import os
+import subprocess
+import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 import tfnet as tn
+from benchmarks.common import print_table, timed
 
 
 def write_table(path, n_rows, n_columns, cells, delimiter="\t", annotate=False):
@@ -46,28 +49,31 @@ CASES = {
 }
 
 
-def seconds(call):
-    start = time.process_time()
-    call()
-    return time.process_time() - start
-
-
-def main(cases=CASES, repeats=3):
-    print("| Table | Rows x columns | `tn.read` (s) | `read_csv` (s) | Ratio |\n|---|---|---|---|---|")
+def reading(cases=CASES, repeats=5):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.txt")
         for name, ((n_rows, n_columns), cells, written, told) in cases.items():
             write_table(path, n_rows, n_columns, cells, **written)
-            names = [f"g{i}" for i in range(n_rows)] if n_rows < n_columns else [f"s{i}" for i in range(n_columns)]
-            calls = (
-                partial(tn.read, path, pd.DataFrame({"sample": names})),
-                partial(pd.read_csv, path, index_col=0, **told),
-            )
-            ours, theirs = np.min([[seconds(call) for call in calls] for _ in range(repeats)], axis=0)
-            print(
-                f"| {name} | {n_rows:,} x {n_columns:,} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} |", flush=True
-            )
+            wide = n_rows < n_columns
+            sheet = pd.DataFrame({"sample": [f"{'g' if wide else 's'}{i}" for i in range(min(n_rows, n_columns))]})
+            calls = partial(tn.read, path, sheet), partial(pd.read_csv, path, index_col=0, **told)
+            ours, theirs = np.min([[timed(call)[1] for call in calls] for _ in range(1 if wide else repeats)], axis=0)
+            shape = f"{n_rows:,} x {n_columns:,}"
+            yield {"Table": name, "Shape": shape, "tn.read (s)": ours, "read_csv (s)": theirs, "Ratio": ours / theirs}
+
+
+def start_up(repeats=7):
+    commands = {"import anndata": ["-c", "import anndata"], "tfnet --help": ["-m", "tfnet", "--help"]}
+    runs = [
+        partial(subprocess.run, [sys.executable, *words], check=True, capture_output=True)
+        for words in commands.values()
+    ]
+    seconds = np.min(
+        [[timed(run, clock=lambda: sum(os.times()[2:4]))[1] for run in runs] for _ in range(repeats)], axis=0
+    )
+    return pd.DataFrame({"Command": list(commands), "Seconds": seconds, "Ratio": seconds / seconds[0]})
 
 
 if __name__ == "__main__":
-    main()
+    print_table("Reading a table", reading(), digits=2)
+    print_table("Starting the command", start_up(), digits=2)

@@ -339,7 +339,9 @@ def test_text_deep_in_a_large_table(save, monkeypatch):
         tn.read(save(joined(rows)))
 
 
-def test_date_cells_in_a_workbook(tmp_path):
+def test_date_and_error_cells_in_a_workbook(tmp_path):
+    with pytest.raises(TfnetError, match=r"'#DIV/0!' .* row 'A' \(line 9\), column '02'"):
+        tn.read(workbook(tmp_path / "a.xlsx", data=[*CELLS, [], ["A", "#N/A", "#DIV/0!", 3, 4]]))
     with pytest.raises(TfnetError, match=r"'2021-03-01.*Excel"):
         tn.read(workbook(tmp_path / "a.xlsx", data=[*CELLS, [datetime.datetime(2021, 3, 1), 1, 2, 3, 4]]))
 

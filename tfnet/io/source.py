@@ -167,15 +167,17 @@ def _sheet_lines(content: bytes, name: str, sheet: str | None) -> list[str]:
             cells = book.get_sheet_by_name(sheet, load_merged_cells=False)
         else:
             raise TfnetError(f"{name} has no sheet {sheet!r}. Its sheets are {examples(book.sheet_names, 20)}.")
-        rows = cells.to_python(skip_empty_area=False)
+        rows = cells.to_python(skip_empty_area=False, preserve_errors=True)
     except TfnetError:
         raise
     except (CalamineError, *_DAMAGE) as error:
         raise TfnetError(
-            f"{name} is truncated, damaged or locked by a password ({error}). Save or download it again."
+            f"{name} is truncated, damaged, too large or locked by a password ({error}). Save or download it again."
         ) from None
     text = io.StringIO()
-    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
+        map(_cell_text, row) if row.count("") < len(row) else () for row in rows
+    )
     return _lines(text.getvalue())
 
 
@@ -199,4 +201,4 @@ def _cell_text(cell: object) -> str:
         return repr(cell).removesuffix(".0")
     if isinstance(cell, datetime.timedelta):
         return f"{cell.total_seconds():.12g} s"
-    return " ".join(str(cell).split())
+    return " ".join(str(getattr(cell, "value", cell)).split())  # an error cell's value is text such as #DIV/0!
