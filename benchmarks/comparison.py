@@ -1,5 +1,7 @@
 """Is the harness right, and does HVDM beat clustering as Barenco et al. (2006) say?"""
 
+import tempfile
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -42,10 +44,29 @@ class Guess(BaseEstimator):
         return pairs.assign(score=noise if self.how == "random" else 0.0)
 
 
+class WholeClusters(tn.ClusterBaseline):
+    """Clustering as the paper used it: no order within a cluster."""
+
+    def predict(self, adata: AnnData) -> pd.DataFrame:
+        edges = super().predict(adata)
+        clusters = adata.var.loc[edges["target"], "cluster_label"].to_numpy()
+        return edges.assign(score=edges["score"].groupby(clusters).transform("mean"))
+
+
 def as_logs(adata: AnnData, values: np.ndarray) -> AnnData:
     logs = AnnData(np.log2(values), obs=adata.obs.copy(), var=adata.var.copy())
     tn.pp.setup(logs, time="time", time_unit="h", scale="log2", replicate="replicate", gene_symbols="symbol")
     return logs
+
+
+def tie_orders(edges: pd.DataFrame) -> pd.Series:
+    """Regulon size ties all of a fold's genes, so a plain sort's top 300 depends on the order of the rows."""
+    true = pd.crosstab(edges["target"], edges["source"])
+    fold = edges.groupby("target")["fold"].first()
+    size = (true.sum() - true.groupby(fold).transform("sum")).to_numpy().ravel()
+    rng = np.random.default_rng(0)
+    tops = [true.to_numpy().ravel()[np.lexsort((rng.random(len(size)), -size))[:300]].mean() for _ in range(50)]
+    return pd.Series(tops).agg(["min", "mean", "max"])
 
 
 def harness(barenco: AnnData, hafner: AnnData) -> None:
@@ -64,6 +85,9 @@ def harness(barenco: AnnData, hafner: AnnData) -> None:
     figures = table.loc[list(EXPECTED), ["value", "low", "high"]].assign(expected=EXPECTED.values())
     figures["from raw values"] = on_raw.set_index(["method", "task", "metric"])["value"]
     print_table("Known figures", figures)
+
+    edges = common.read_reference("yeast_benchmark_edges.tsv")
+    print_table("Regulon size, top 300, with ties in 50 random orders", [tie_orders(edges)])
 
     blind = pd.concat([on_logs, yeast]).query("method in ['random', 'constant', 'echo']")
     chance = blind.groupby("task", sort=False).first().eval("n_true / n")
@@ -101,13 +125,17 @@ def hvdm_against_clustering(barenco: AnnData, hafner: AnnData) -> None:
         methods = {
             "k-means": tn.ClusterBaseline(**clustered),
             "map": tn.ClusterBaseline(method="som", **clustered),
+            "k-means, whole clusters": WholeClusters(**clustered),
+            "map, whole clusters": WholeClusters(method="som", **clustered),
             "HVDM as published": tn.HVDMFit.as_published(),
             "HVDM": tn.HVDMFit(),
         }
         task = common.p53_task(adata, name)
         if adata is hafner:
             del methods["HVDM as published"]  # made for arrays
-        against = {rival: tn.compare(methods, task, reference=rival) for rival in ("k-means", "map")}
+        with tempfile.TemporaryDirectory() as cache:
+            rivals = ("k-means", "map", "k-means, whole clusters")
+            against = {rival: tn.compare(methods, task, reference=rival, cache=cache) for rival in rivals}
         table = against["k-means"].query("metric == 'ap'").set_index(["task", "method"])
         shown = table[["value", "low", "high"]].rename(columns={"value": "AP"})
         shown["top 50"] = metric(against["k-means"], "precision_at_50")[name].to_numpy()

@@ -5,6 +5,7 @@ import time
 from functools import partial
 
 import joblib
+import numpy as np
 from distributed import Client, LocalCluster
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
@@ -21,16 +22,17 @@ def bare_fits(methods: list, copies: list) -> None:
         method.fit(adata).predict(adata)
 
 
-def overhead(name: str, methods: list, tasks: list["tn.Task"]) -> dict:
-    """CPU time, the least of three turns each. The bare fits get their data ready-made, and are not scored."""
+def overhead(name: str, methods: list, tasks: list["tn.Task"], turns: int) -> dict:
+    """CPU time, in alternating turns. The bare fits get their data ready-made, and are not scored."""
     runs = [(method, task, split) for task in tasks for method in methods for split in task.splits]
     bare, whole = [], []
-    for _ in range(3):
+    for _ in range(turns):
         told = [clone(method).set_params(**task.arguments()) for method, task, _ in runs]
         bare.append(timed(partial(bare_fits, told, [split.data() for *_, split in runs]))[1])
         whole.append(timed(lambda: tn.compare(methods, tasks))[1])
-    extra = f"{min(whole) / min(bare) - 1:.1%}"
-    return {"study": name, "runs": len(runs), "bare fits (s)": min(bare), "compare (s)": min(whole), "overhead": extra}
+    extra = f"{np.median(np.divide(whole, bare)) - 1:.1%}"
+    times = {"bare fits (s)": np.median(bare), "compare (s)": np.median(whole)}
+    return {"study": name, "runs": len(runs), **times, "overhead": extra}
 
 
 def scale_out(methods: list, task: "tn.Task") -> list[dict]:
@@ -62,9 +64,9 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         p53, yeast = common.p53_tasks(), common.yeast_task()
         studies = [
-            overhead("HVDM on both p53 tasks", [tn.HVDMFit()], p53),
-            overhead("PTMM on yeast", [tn.PTMMFit()], [yeast]),
-            overhead("Correlation on both p53 tasks", [tn.Correlation()], p53),
+            overhead("HVDM on both p53 tasks", [tn.HVDMFit()], p53, 11),
+            overhead("PTMM on yeast", [tn.PTMMFit()], [yeast], 3),
+            overhead("Correlation on both p53 tasks", [tn.Correlation()], p53, 11),
         ]
         print_table("Overhead", studies, 2)
-        print_table("Two cores", scale_out([tn.PTMMFit(), tn.PTMMFit.as_published()], yeast), 2)
+        print_table("Two cores, PTMM on yeast", scale_out([tn.PTMMFit()], yeast), 2)

@@ -8,16 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from scipy.stats import poisson
 
 from tfnet.models.scales import row_means
 
+_COPIES = poisson.ppf((np.arange(256) + 0.5) / 256, 1).astype(np.float32)
+
 
 def bootstrap_weights(n_units: int, n_draws: int, rng: np.random.Generator) -> np.ndarray:
-    """Units x (1 + draws): how often each resample holds each unit."""
-    weights = np.ones((1 + n_draws, n_units), dtype=np.float32)
-    for draw in weights[1:]:
-        draw[:] = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)
-    return np.ascontiguousarray(weights.T)
+    """Units x (1 + draws): how often each resample holds each unit. This Poisson bootstrap needs one byte a count."""
+    weights = _COPIES.take(rng.integers(256, size=(n_units, 1 + n_draws), dtype=np.uint8))
+    weights[:, 0] = 1
+    weights[:, ~weights.any(axis=0)] = 1
+    return weights
 
 
 @dataclass(frozen=True)

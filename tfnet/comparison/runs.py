@@ -21,7 +21,7 @@ from tfnet.errors import TfnetError, examples
 from tfnet.experiment.genes import GeneIndex
 
 UNRANKED = -np.inf
-_SAMPLING_SECONDS = 0.01
+_SAMPLING_SECONDS = 0.03
 
 
 @dataclass

@@ -145,7 +145,7 @@ class Task:
         self._scored = np.ones(adata.n_vars, dtype=bool) if genes is None else self._mask(_names(genes))
         self.folds = None if folds is None else self._choose_folds(folds, random_state)
         self.splits = self._split()
-        self.pairs()
+        self._pairs = self._lay_out(self.targets or [])
 
     def __repr__(self) -> str:
         folds = "" if self.folds is None else f", {len(self.splits)} folds"
@@ -219,6 +219,10 @@ class Task:
 
     def pairs(self, training: Iterable[str] = ()) -> Pairs:
         """The pairs that count: not the given edges, nor the task's training genes, nor these further ones."""
+        further = sorted(set(training) - set(self.targets or []))
+        return self._lay_out([*(self.targets or []), *further]) if further else self._pairs
+
+    def _lay_out(self, training: list[str]) -> Pairs:
         index, sources = self.gene_index, self._sources
         scored = self._scored & (index.symbols != "" if self._by_symbol else True)
         if self.folds is not None:
@@ -239,7 +243,7 @@ class Task:
             labelled = pd.DataFrame({"label": index.labels.to_numpy(), "position": np.arange(len(row))})
             given = self.prior.assign(label=self.prior["target"].map(index.labels)).merge(labelled, on="label")
             counted &= ~grid(given["position"], given["source"])
-        counted[row[self._with_twins([*(self.targets or []), *training]) & scored]] = False
+        counted[row[self._with_twins(training) & scored]] = False
         true = grid(self._truth["position"], self._truth["source"]) & counted
         pairs = Pairs(pd.Index(units), sources, row, true, counted)
         self._check_positives(pairs)
