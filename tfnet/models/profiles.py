@@ -43,7 +43,7 @@ class Profiles:
         return self.layout.nuisance()
 
     @cached_property
-    def _complete(self) -> np.ndarray:
+    def complete(self) -> np.ndarray:
         """Gaps take the values that the design predicts, so that they pull on no baseline."""
         holed = np.isnan(self.log2).any(axis=0)
         values = self.log2[:, holed]
@@ -67,14 +67,14 @@ class Profiles:
     @cached_property
     def centred(self) -> np.ndarray:
         """What the nuisance does not explain: without batches or a control, each course less its mean."""
-        return self._tidy(self._complete - self._nuisance @ (self._nuisance.T @ self._complete))
+        return self._tidy(self.complete - self._nuisance @ (self._nuisance.T @ self.complete))
 
     @cached_property
     def change(self) -> np.ndarray:
         """Each sample's log2 fold change over the reference."""
         occasions = self._occasions / np.sqrt(self._occasions.sum(axis=0))
         apart = self._nuisance - occasions @ (occasions.T @ self._nuisance)
-        return self._tidy(self._complete - self._nuisance @ (np.linalg.pinv(apart, 1e-9) @ self._complete))
+        return self._tidy(self.complete - self._nuisance @ (np.linalg.pinv(apart, 1e-9) @ self.complete))
 
     def by_occasion(self, values: np.ndarray) -> np.ndarray:
         """Occasions x columns means of the observed values; 0 where there is none."""
