@@ -53,6 +53,15 @@ class Ranking:
         precision = self.hits.cumsum(axis=0) / np.maximum(self.size.cumsum(axis=0), 1)
         return _ratio((self.hits * precision).sum(axis=0), self.hits.sum(axis=0))
 
+    def curve(self, most: int = 200) -> dict[str, list[float]]:
+        """`recall` and `precision` of the data as they are, at up to `most` of the true pairs' scores."""
+        hits, size = self.hits[:, 0].cumsum(), self.size[:, 0].cumsum()
+        steps = np.flatnonzero(self.hits[:, 0])
+        # Precision moves fastest at the top of the list, so more of the points go there.
+        if len(steps) > most:
+            steps = steps[np.unique(np.round(np.linspace(0, 1, most) ** 2 * (len(steps) - 1)).astype(int))]
+        return {"recall": (hits[steps] / hits[-1]).tolist(), "precision": (hits[steps] / size[steps]).tolist()}
+
     def auroc(self) -> np.ndarray:
         false = self.size - self.hits
         beaten = false.sum(axis=0) - false.cumsum(axis=0) + false / 2

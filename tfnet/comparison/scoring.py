@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ class Measure:
     values: np.ndarray
     n: int
     n_true: float = np.nan
+    curve: dict[str, list[float]] | None = None
 
 
 Measures = dict[tuple[str, str], Measure]  # by metric and TF; the TF is empty for a pooled metric
@@ -32,6 +33,7 @@ class Scorer:
         self, task: Task, pairs: Pairs, ks: Sequence[int], per_tf: bool, n_bootstrap: int, random_state: int | None
     ) -> None:
         self.task, self.pairs, self.ks, self.per_tf = task, pairs, ks, per_tf
+        self.curves: list[dict[str, Any]] = []  # the precision-recall curve behind each AP, filled by `rows`
         rng = np.random.default_rng(random_state)
         self.gene_weights = metrics.bootstrap_weights(len(pairs.units), n_bootstrap, rng)
         self.tf_weights = metrics.bootstrap_weights(len(pairs.sources), n_bootstrap * (len(pairs.sources) > 1), rng)
@@ -60,6 +62,8 @@ class Scorer:
                 if (metric, tf) in measured[reference]:
                     gain = measure.values - measured[reference][metric, tf].values
                     row["difference"], (row["difference_low"], row["difference_high"]) = gain[0], metrics.interval(gain)
+                if measure.curve:
+                    self.curves.append({"task": self.task.name, "method": method, "metric": metric, **measure.curve})
                 yield row
 
     def _error(self, runs: Sequence[Outcome]) -> str:
@@ -79,6 +83,11 @@ class Scorer:
         pooled, by_tf = metrics.edge_metrics(score[:-1], pairs.true, pairs.counted, self.gene_weights, self.ks)
         n, n_true = pairs.counted.sum(axis=0), pairs.true.sum(axis=0)
         measures = {(metric, ""): Measure(values, n.sum(), n_true.sum()) for metric, values in pooled.items()}
+        counted = pairs.counted
+        plain = metrics.Ranking.of(
+            score[:-1][counted], pairs.true[counted], counted.nonzero()[0], self.gene_weights[:, :1]
+        )
+        measures["ap", ""] = replace(measures["ap", ""], curve=plain.curve())
         if self.per_tf:
             measures |= {("ap", pairs.sources[tf]): Measure(ap, n[tf], n_true[tf]) for tf, ap in by_tf.items()}
         return measures
@@ -106,4 +115,8 @@ class Scorer:
             "modified_ap": [ranking.average_precision() for ranking in rankings],
             "modified_auroc": [ranking.auroc() for ranking in rankings],
         }
-        return {(name, ""): Measure(np.mean(folds, axis=0), len(true), true.sum()) for name, folds in values.items()}
+        curves = {"modified_ap": rankings[0].curve()}  # of the first fold
+        return {
+            (name, ""): Measure(np.mean(folds, axis=0), len(true), true.sum(), curves.get(name))
+            for name, folds in values.items()
+        }

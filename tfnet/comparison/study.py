@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import json
 import logging
 import os
 from collections import Counter
@@ -78,7 +79,7 @@ def compare(
     ``seconds`` over all folds; and ``memory_mb``, the most that the process grew in a run. A method that fails has
     one row, with its ``error``. The metrics are ``ap``, ``auroc``, ``precision_at_<k>`` and, with several TFs,
     ``ap_per_tf``. Simulations add ``activity_error`` (the median TF's 1 - r²), ``modified_ap`` and
-    ``modified_auroc``.
+    ``modified_auroc``. ``attrs["curves"]`` holds the curves that :func:`tfnet.pl.precision_recall` draws.
 
     Example
     -------
@@ -102,13 +103,18 @@ def compare(
     outcomes = iter(_execute(runs, n_jobs, None if cache is None else Cache(cache)))
 
     rows: list[dict[str, Any]] = []
+    curves: list[dict[str, Any]] = []
     for task, pairs in zip(listed, grids, strict=True):
         by_method = {name: [next(outcomes) for _ in task.splits] for name in named}
-        rows += Scorer(task, pairs, ks, per_tf, n_bootstrap, random_state).rows(by_method, reference)
+        scorer = Scorer(task, pairs, ks, per_tf, n_bootstrap, random_state)
+        rows += scorer.rows(by_method, reference)
+        curves += scorer.curves
     for row in rows:
         if row["error"]:
             logger.warning("%s failed on %s. %s", row["method"], row["task"], row["error"])
-    return pd.DataFrame(rows, columns=[name for name in _COLUMNS if per_tf or name != "tf"])
+    table = pd.DataFrame(rows, columns=[name for name in _COLUMNS if per_tf or name != "tf"])
+    table.attrs["curves"] = json.dumps(curves)  # as text, since pandas copies attrs deeply at every step
+    return table
 
 
 def _named_tasks(tasks: Any) -> list[Task]:
