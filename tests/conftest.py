@@ -47,3 +47,14 @@ def beside_data():
         return path
 
     return find
+
+
+@pytest.fixture
+def save(tmp_path):
+    """`save(text or bytes, name)`: the path of a new file with exactly that content."""
+
+    def write(content, name="table.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return write

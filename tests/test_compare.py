@@ -306,3 +306,17 @@ def test_bad_tasks(kinetic, network):
     for message, attempt in cases.items():
         with pytest.raises(tn.TfnetError, match=message):
             attempt()
+
+
+@pytest.mark.parametrize("form", ["{}\n{}\n", "Known\n\ngene\r\n{}\r\n{}", "Note;Gene Symbol\nold;{}\nnew;{}\n"])
+def test_a_truth_list_as_people_save_it(kinetic, form, save):
+    genes = list(kinetic.var_names[:2])
+    pairs = tn.Task(kinetic, save(form.format(*genes))).pairs()
+    assert list(pairs.units[pairs.true[:, 0]]) == sorted(genes)
+
+
+def test_a_score_table_as_people_save_it(kinetic, save):
+    rows = "".join(f"{gene};0,5\n" for gene in read_truth(kinetic).targets)
+    assert values(tn.compare({"R": save("TARGET;Score\n" + rows)}, kinetic))["R"] == 1
+    with pytest.raises(tn.TfnetError, match=r"'#DIV/0!' .* row 'A' \(line 47\)"):
+        tn.compare(save(f"target;score\n{rows}A;#DIV/0!\n"), kinetic)

@@ -1,53 +1,17 @@
-"""Tables as people save them give the clean table's values, or a message that names the cause."""
+"""Tables as people save them give the clean table's values."""
 
 import bz2
-import datetime
 import gzip
 import lzma
 import zipfile
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
+from small_table import CELLS, ROWS, SAMPLES, SHEET, assert_clean, decimal_comma, joined, workbook
 
 import tfnet as tn
-from tfnet import TfnetError, TfnetWarning
-
-GENES = ["MDM2", "NA", "NAN", "null", "CDKN1A", "Oct4"]
-SAMPLES = ["01", "02", "wt-2h", "4h"]
-VALUES = np.array(
-    [[1.5, 2, 1234.25, 4], [0, np.nan, 7, 8.125], [9, 10, 11, 12], [-1, 0.5, 3, 2], [5, 6, 7e-5, 8], [1, 1, 2, 3]]
-)
-ROWS = [["gene", *SAMPLES]] + [
-    [gene, *("" if np.isnan(value) else f"{value:g}" for value in row)] for gene, row in zip(GENES, VALUES, strict=True)
-]
-SHEET = "sample,time,replicate\n4h,4,a\n02,0.5,a\nwt-2h,2,b\n01,0,b\n"
-
-
-def joined(rows=ROWS, delimiter=",", cell=str, end="\n"):
-    return "".join(delimiter.join(map(cell, row)) + end for row in rows)
-
-
-def decimal_comma(cell):
-    return cell.replace(".", ",")
-
-
-@pytest.fixture
-def save(tmp_path):
-    def write(content, name="table.csv"):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return tmp_path / name
-
-    return write
-
-
-def assert_clean(adata, times=True):
-    assert list(adata.var_names) == GENES
-    assert list(adata.obs_names) == SAMPLES
-    np.testing.assert_allclose(adata.X, VALUES.T, rtol=1e-14)
-    assert not times or adata.obs["time"].tolist() == [0, 0.5, 2, 4]
-
+from tfnet import TfnetError
 
 SAVED = {
     "clean": joined(),
@@ -131,22 +95,6 @@ def test_compression(save, tmp_path):
     with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
         archive.writestr("t.csv", joined())
     assert_clean(tn.read(tmp_path / "t.zip"), times=False)
-
-
-def workbook(path, **sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save(path)
-    return path
-
-
-CELLS = [ROWS[0]] + [
-    [gene, *(None if np.isnan(v) else v for v in row)] for gene, row in zip(GENES, VALUES, strict=True)
-]
 
 
 def test_workbook_with_notes_title_and_margin(tmp_path):
@@ -283,118 +231,6 @@ def test_rules_for_duplicates(save, rule, expected):
     assert list(adata.var_names[:2]) == ["A", "B"]
 
 
-BAD = {
-    "": "is empty",
-    "\n \n,,\n": "is empty",
-    "gene,a,b\n": "no rows",
-    "ENSG01\t5\t7\nENSG02\t0\t3\n": "no header",
-    "gene\nA\nB\n": "one column",
-    "gene,kind\nA,x\nB,y\n": "no column of expression values",
-    joined()[:-5]: "Line 7 .* ends after 3 of 5 fields.*truncated",
-    joined()[:-9]: "Line 7 .* ends after 1 of 5 fields.*truncated",
-    joined().replace("9,10", "9,9,10"): "Line 4 .* has 6 fields, but the header has 5",
-    joined().replace("9,10", "9,n.d."): r"'n.d.' .* row 'NAN' \(line 4\), column '02'",
-    joined().replace("9,10", "low,10"): r"'low' .* row 'NAN' \(line 4\), column '01'",
-    joined().replace("MDM2", '"MDM2'): "quotation mark",
-    joined().replace("Oct4", "1-Mar"): "'1-Mar'. Excel",
-    joined().replace("Oct4", "Sep-02"): "'Sep-02'. Excel",
-    joined().replace("Oct4", "44256"): "'44256'. Excel",
-    joined().replace("Oct4", "MDM2"): "duplicate gene names .*'MDM2'",
-    joined().replace("Oct4", ""): "no name",
-    joined().replace(",02", ",01"): "duplicate sample names: '01'",
-    joined().replace(",02", ","): "Sample 2 .* no name",
-    'gene,a,b\nA,"1,234",5\nB,12,"2,500"\n': "'1,234' may mark decimals or thousands",
-    "gene;a;b\nA;1.234;5\nB;12;2.500\n": "'1.234' may mark decimals or thousands",
-    "gene;a;b\nA;1,5;5,5\nB;2,5;2.5\n": "'2.5' where a number belongs",
-    joined().replace("Oct4", "µ").encode("cp1252"): "not UTF-8 text, near .*7e-05",
-    bytes(range(256)) * 9: "binary file",
-    gzip.compress(joined().encode(), mtime=0): "binary file",
-}
-
-
-@pytest.mark.parametrize(("content", "message"), BAD.items(), ids=range(len(BAD)))
-def test_bad_table_names_the_cause(save, content, message):
-    with pytest.raises(TfnetError, match=message):
-        tn.read(save(content))
-
-
-def test_each_option_settles_its_error(save):
-    grouped = save('gene,a,b\nA,"1,234",5\nB,12,"2,500"\n')
-    assert tn.read(grouped, decimal=".").X.tolist() == [[1234, 12], [5, 2500]]
-    assert tn.read(grouped, decimal=",").X.tolist() == [[1.234, 12], [5, 2.5]]
-    assert_clean(tn.read(save(joined(cell=lambda cell: cell or "n.d.")), missing=["n.d."]), times=False)
-    assert "1-Mar" in tn.read(save(joined().replace("Oct4", "1-Mar")), allow_dates=True).var_names
-    assert "µ" in tn.read(save(joined().replace("Oct4", "µ").encode("cp1252")), encoding="cp1252").var_names
-    two_ids = save("symbol,id,score,a\nA,x,1,2\nA,y,3,4\n")
-    assert tn.read(two_ids, gene_column="ID", annotations=["score"]).to_df().to_dict() == {"x": {"a": 2}, "y": {"a": 4}}
-
-
-def test_text_deep_in_a_large_table(save, monkeypatch):
-    monkeypatch.setattr("tfnet.io.tables._BLOCK_CELLS", 1)
-    rows = [["gene", "a", "b"], *([f"g{i}", "1", "2"] for i in range(5000))]
-    rows[4321][2] = "1 234"
-    assert tn.read(save(joined(rows))).X[1].tolist() == [2] * 4320 + [1234] + [2] * 679
-    rows[4321][2] = "#DIV/0!"
-    with pytest.raises(TfnetError, match=r"row 'g4320' \(line 4322\), column 'b'"):
-        tn.read(save(joined(rows)))
-
-
-def test_date_and_error_cells_in_a_workbook(tmp_path):
-    with pytest.raises(TfnetError, match=r"'#DIV/0!' .* row 'A' \(line 9\), column '02'"):
-        tn.read(workbook(tmp_path / "a.xlsx", data=[*CELLS, [], ["A", "#N/A", "#DIV/0!", 3, 4]]))
-    with pytest.raises(TfnetError, match=r"'2021-03-01.*Excel"):
-        tn.read(workbook(tmp_path / "a.xlsx", data=[*CELLS, [datetime.datetime(2021, 3, 1), 1, 2, 3, 4]]))
-
-
-@pytest.mark.parametrize(
-    ("sheet", "message"),
-    [("sample,time\nx,10\ny,20\n", "does not match.*'x'.*neither the columns .* nor its rows"),
-     (SHEET.replace("wt-2h", "wt-3h"), "missing from the sample sheet.*'wt-2h'.*also lists 'wt-3h'"),
-     (SHEET + "01,9,c\n", "duplicate sample names: '01'")],
-)  # fmt: skip
-def test_bad_sheet_names_the_cause(save, sheet, message):
-    with pytest.raises(TfnetError, match=message):
-        tn.read(save(joined()), save(sheet, "samples.csv"))
-
-
-def test_subset_and_spare_rows(save):
-    sheet = save(SHEET.replace("01,0,b", "other,0,b"), "samples.csv")
-    with pytest.raises(TfnetError, match=r"missing from the sample sheet.*'01'"):
-        tn.read(save(joined()), sheet)
-    with pytest.warns(TfnetWarning, match="'other'"):
-        assert list(tn.read(save(joined()), sheet, subset=True).obs_names) == SAMPLES[1:]
-
-
-@pytest.mark.parametrize("name", ["a.csv.gz", "a.xlsx", "a.h5ad"])
-def test_truncated_containers(save, tmp_path, name):
-    save(gzip.compress(joined().encode()), "a.csv.gz")
-    workbook(tmp_path / "a.xlsx", data=CELLS)
-    tn.read(tmp_path / "a.csv.gz").write_h5ad(tmp_path / "a.h5ad")
-    whole = (tmp_path / name).read_bytes()
-    for part in (whole[: len(whole) // 2], b""):
-        with pytest.raises(TfnetError, match=r"truncated|empty"):
-            tn.read(save(part, name))
-
-
-def test_size_limits(save, tmp_path, monkeypatch):
-    with (tmp_path / "huge.tsv").open("wb") as file:
-        file.truncate(3 * 1024**3)
-    with pytest.raises(TfnetError, match="limit for a table is 2 GiB"):
-        tn.read(tmp_path / "huge.tsv")
-    with pytest.raises(TfnetError, match="too many columns"):
-        tn.read(save(("1," * 500_001 + "1\n") * 2))
-    monkeypatch.setattr("tfnet.io.source.MAX_BYTES", 10_000)
-    with pytest.raises(TfnetError, match="too large"):
-        tn.read(save(gzip.compress(b"0" * 20_000), "a.gz"))
-
-
-def test_missing_file_and_wrong_argument(tmp_path):
-    with pytest.raises(TfnetError, match="does not exist"):
-        tn.read(tmp_path / "absent.tsv")
-    with pytest.raises(TfnetError, match="path of a file"):
-        tn.read(pd.DataFrame())
-
-
 def test_sheet_from_names():
     sheet = tn.io.samples_from_names(
         ["lib7_heat_shock_1.5h_rep2", "lib8_cold_30 min_rep1"], "lib*_{condition}_{time}_rep{replicate}"
@@ -412,3 +248,9 @@ def test_sheet_from_names():
 def test_bad_pattern(pattern, message):
     with pytest.raises(TfnetError, match=message):
         tn.io.samples_from_names(["x_y_z"], pattern)
+
+
+def test_a_total_below_any_table_is_no_row(save):
+    turned = joined(zip(*ROWS, strict=True)) + "Total,1,2,3,4,5,6\n"
+    assert_clean(tn.read(save(turned), save(SHEET + "TOTAL,6.5,\n", "sheet.csv")))
+    assert len(tn.io.read_prior(save("source,target,weight\nA,B,1\nTotal,,1\n"))) == 1

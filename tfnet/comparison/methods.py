@@ -13,7 +13,9 @@ from sklearn.base import clone
 
 from tfnet.comparison.task import Task
 from tfnet.errors import TfnetError, examples
-from tfnet.io.tables import read_table
+from tfnet.io.headers import find_column
+from tfnet.io.source import load
+from tfnet.io.tables import Table
 
 
 def named_methods(methods: Any) -> dict[str, Any]:
@@ -35,8 +37,7 @@ def named_methods(methods: Any) -> dict[str, Any]:
 
 def _checked(name: str, method: Any) -> Any:
     if isinstance(method, str | os.PathLike):
-        table, text = read_table(method, numbers=True), read_table(method)
-        method = table.assign(**text.filter(["source", "target", "task", "fold"]))
+        method = _read_scores(method)
     if isinstance(method, pd.DataFrame):
         if not {"target", "score"} <= set(method.columns):
             raise TfnetError(f"The table {name!r} has {examples(method.columns)}. It needs target and score columns.")
@@ -46,6 +47,15 @@ def _checked(name: str, method: Any) -> Any:
     if not (hasattr(method, "fit") and hasattr(method, "predict")):
         raise TfnetError(f"{name!r} is no method. Give an estimator with fit and predict, or a table of scores.")
     return method
+
+
+def _read_scores(path: str | os.PathLike[str]) -> pd.DataFrame:
+    table = Table(load(path))
+    names = [name.lower() for name in table.header]
+    target, _ = (find_column(table.header, name, table.name) for name in ("target", "score"))
+    numeric = [column for column, name in enumerate(names) if name in ("score", "weight")]
+    text, values = table.split(numeric, label=target)
+    return text.rename(columns=names.__getitem__).assign(**{names[c]: v for c, v in zip(numeric, values, strict=True)})
 
 
 def for_task(method: Any, task: Task, random_state: int | None) -> Any:

@@ -23,9 +23,8 @@ from tfnet.experiment.genes import GeneIndex
 from tfnet.experiment.prior import read_prior
 from tfnet.experiment.truth import read_truth
 from tfnet.experiment.validation import validate
+from tfnet.io.priors import read_gene_list
 from tfnet.io.priors import read_prior as read_network
-from tfnet.io.source import format_suffix
-from tfnet.io.tables import read_table
 
 MAX_PAIRS = 50_000_000
 _DEFAULT_FOLDS = 8
@@ -309,9 +308,8 @@ def _names(genes: Iterable[str]) -> list[str]:
 
 def _read_edges(truth: Any, tf: str | None) -> pd.DataFrame:
     """`source` and `target` of a network or of one TF's list, in memory or in a file."""
-    if isinstance(truth, str | os.PathLike) and format_suffix(Path(truth)) != ".gmt":
-        table = read_table(truth, header=False)
-        truth = table if table.shape[1] == 1 else truth
+    if isinstance(truth, str | os.PathLike):
+        truth = read_gene_list(truth) or truth
     if isinstance(truth, pd.DataFrame) and truth.shape[1] == 1 and truth.dtypes.iloc[0].kind not in "fb":
         truth = truth.iloc[:, 0]
     if isinstance(truth, pd.DataFrame | Mapping | str | os.PathLike):

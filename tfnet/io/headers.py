@@ -40,6 +40,7 @@ names_values = _meaning(
     "(raw|read|norm|normali[sz]ed|est|log2?)?(values?|expr|exprs|expression|counts?|tpm|fpkm|rpkm|cpm|intensity|"
     "abundance|signal|ratio|level)|numreads|reads"
 )
+names_total = _meaning("(grand)?totals?|sum")
 names_errors = _meaning("se|sem|stderr|stderror|standarderror")
 
 

@@ -42,7 +42,7 @@ def decimal_mark(cells: Iterable[str], delimiter: str, name: str) -> str | None:
     """The decimal mark that the cells show, or None if they hold no mark. Refuses to guess at ``1,234``."""
     votes = {".": 0, ",": 0}
     either: list[str] = []
-    whole = 0
+    whole: list[str] = []
     for cell in cells:
         point, comma = bool(_NUMBER["."].fullmatch(cell)), bool(_NUMBER[","].fullmatch(cell))
         if point != comma:
@@ -50,18 +50,20 @@ def decimal_mark(cells: Iterable[str], delimiter: str, name: str) -> str | None:
         elif point and ("." in cell or "," in cell):
             either.append(cell)
         elif point:
-            whole += 1
+            whole.append(cell)
     if any(votes.values()):
         return max(votes, key=votes.__getitem__)
     if not either:
         return None
     # Every mark has three digits after it. Among whole numbers, that is how grouped counts look.
     mark = "," if any("," in cell for cell in either) else "."
-    like_counts = whole > 0.1 * len(either)
+    like_counts = len(whole) > 0.1 * len(either)
     if mark == ",":
         certain = delimiter == ";" and not like_counts
     else:
-        certain = not like_counts or delimiter == "," or (delimiter != ";" and len(either) < 20)
+        # A few such cells are decimals, unless they would be the only large ones among varied counts.
+        by_chance = len(either) < 20 and (len(either) < 2 or len(set(whole)) < 8 or max(map(len, whole)) > 3)
+        certain = not like_counts or delimiter == "," or (delimiter != ";" and by_chance)
     if certain:
         return mark
     example = next(cell for cell in either if mark in cell)

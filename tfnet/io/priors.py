@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 from tfnet.errors import TfnetError, examples
+from tfnet.io.headers import names_genes, names_total
 from tfnet.io.numbers import MISSING
-from tfnet.io.source import Source, format_suffix, load, locate
+from tfnet.io.source import R_SUFFIXES, Source, format_suffix, load, locate
 from tfnet.io.tables import Table
 
 Net: TypeAlias = "pd.DataFrame | Mapping[str, Iterable[str]] | str | os.PathLike[str]"
@@ -29,7 +30,6 @@ _HEADERS = {
     "inhibits": ("consensusinhibition", "isinhibition"),
 }
 _GENE_HEADERS = ("id", "gene", "genes", "geneid", "target", "symbol", "orf")
-_TOTALS = ("total", "totals", "sum")
 _GRADES = {"a": 1.0, "b": 0.8, "c": 0.6, "d": 0.4, "e": 0.2, "high": 1.0, "medium": 0.6, "low": 0.2}
 _SIGNS = {
     **dict.fromkeys(("+", "up", "activation", "activates", "activator", "stimulation", "positive"), 1.0),
@@ -72,6 +72,23 @@ def read_prior(net: Net, *, signed: bool | None = None) -> pd.DataFrame:
     if edges.empty:
         raise TfnetError("The prior has no edges: it is empty, or all its weights or confidences are 0.")
     return edges
+
+
+def read_gene_list(path: str | os.PathLike[str]) -> list[str] | None:
+    """The genes of a file that lists them, alone or beside notes. None if it is a network."""
+    if format_suffix(Path(path)) in (".gmt", *R_SUFFIXES):
+        return None
+    source = load(path)
+    bare = Table(source, header=False)
+    if len(bare.header) == 1:
+        return bare.text()[0].tolist()
+    table = Table(source)
+    plain = [_plain(header) for header in table.header]
+    named = [at for at, name in enumerate(plain) if names_genes(name) or name in _HEADERS["target"]]
+    notes = [at for at in range(len(plain)) if at not in named]
+    if not named or set(plain) & set(_HEADERS["source"]) or any(share >= 0.5 for share in table.number_shares(notes)):
+        return None
+    return table.text(named[:1]).iloc[:, 0].tolist()
 
 
 def _plain(header: object) -> str:
@@ -119,7 +136,7 @@ def _from_frame(net: pd.DataFrame) -> pd.DataFrame:
 
 def _from_file(path: str | os.PathLike[str]) -> pd.DataFrame:
     file = locate(path)[0]
-    if format_suffix(file) in (".rda", ".rdata", ".rds"):
+    if format_suffix(file) in R_SUFFIXES:
         return _from_r(file)
     source = load(path)
     if format_suffix(file) == ".gmt":
@@ -183,8 +200,8 @@ def _from_sets(sets: Iterable[tuple[str, Any]]) -> pd.DataFrame:
 def _from_matrix(values: np.ndarray, genes: pd.Index, tfs: pd.Index) -> pd.DataFrame:
     # A pivoted table marks the absent edges with gaps. Beside zeros, a gap is a weight that was lost.
     listed = values != 0 if (values == 0).any() else ~np.isnan(values)
-    listed[[_plain(gene) in _TOTALS for gene in genes]] = False
-    listed[:, [_plain(tf) in _TOTALS for tf in tfs]] = False
+    listed[[names_total(str(gene)) for gene in genes]] = False
+    listed[:, [names_total(str(tf)) for tf in tfs]] = False
     rows, columns = listed.nonzero()
     edges = {"source": tfs.to_numpy()[columns], "target": genes.to_numpy()[rows], "score": values[rows, columns]}
     return pd.DataFrame(edges, index=pd.Index(rows + 1, name="row"))

@@ -20,7 +20,7 @@ from tfnet.io.geo import geo_samples, is_geo, read_geo
 from tfnet.io.long import find_long_columns, read_long
 from tfnet.io.quants import read_quants
 from tfnet.io.sheets import SampleSheet, match_names, samples_from_names, without_alignment_path
-from tfnet.io.source import PathLike, format_suffix, load, locate
+from tfnet.io.source import R_SUFFIXES, PathLike, format_suffix, load, locate
 from tfnet.io.tables import Table
 from tfnet.io.wide import read_wide
 
@@ -142,7 +142,7 @@ def _read_any(
         return read_quants(file, tx2gene, options)
     if tx2gene is not None:
         raise TfnetError(f"tx2gene is for a folder of Salmon or kallisto results, but {file.name} is a file.")
-    if suffix in (".rds", ".rda", ".rdata"):
+    if suffix in R_SUFFIXES:
         from tfnet.io.r import read_r
 
         return read_r(file, name=part)

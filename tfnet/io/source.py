@@ -26,6 +26,7 @@ from tfnet.errors import TfnetError, examples
 PathLike = str | os.PathLike[str]
 
 MAX_BYTES = 2 * 1024**3
+R_SUFFIXES = (".rds", ".rda", ".rdata")
 _MAX_LINE = 50_000_000
 _PIECE = 2**18
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")

@@ -14,6 +14,7 @@ import pandas as pd
 
 from tfnet.errors import TfnetError
 from tfnet.io import layout
+from tfnet.io.headers import names_total
 from tfnet.io.numbers import MISSING, decimal_mark, is_number, to_numbers
 from tfnet.io.runs import parse_run
 from tfnet.io.source import PathLike, Source, load
@@ -26,44 +27,33 @@ _BLOCK_CELLS = 500_000
 _strip = np.frompyfunc(str.strip, 1, 1)
 
 
-def read_table(
-    path: PathLike, *, sheet: str | None = None, header: bool = True, numbers: bool = False, decimal: str | None = None
-) -> pd.DataFrame:
+def read_table(path: PathLike, *, header: bool = True) -> pd.DataFrame:
     """Read a delimited or Excel table, compressed or not, as people save it.
 
-    The delimiter is found from the content. Titles, comments, footnotes, empty rows, empty columns and stray spaces
-    are dropped. A header that is one field short, as R writes it, gets ``""`` as its first name.
+    The delimiter is found from the content. Titles, comments, totals, footnotes, empty rows, empty columns and stray
+    spaces are dropped. A header that is one field short, as R writes it, gets ``""`` as its first name.
 
     Parameters
     ----------
     path
         The file. ``"book.xlsx#name"`` names a sheet of a workbook.
-    sheet
-        The sheet of a workbook.
     header
         Whether the first row names the columns. If not, they are numbered from 0.
-    numbers
-        Convert the columns that hold only numbers; those with leading zeros are labels, and stay text.
-        By default every cell is text, so that the gene ``NA`` stays a gene, and an empty cell is ``""``.
-    decimal
-        ``"."`` or ``","``, where the file leaves it open.
 
     Returns
     -------
-    The table, indexed by line number in the file.
+    The cells as text, indexed by line number in the file. The gene ``NA`` stays a gene; an empty cell is ``""``.
 
     Examples
     --------
     >>> import pathlib, tempfile
     >>> path = pathlib.Path(tempfile.mkdtemp(), "samples.csv")
     >>> _ = path.write_text("My experiment\\n\\nsample;time\\n01;0\\n02;0,5\\n")
-    >>> read_table(path, numbers=True).to_dict("list")
-    {'sample': ['01', '02'], 'time': [0.0, 0.5]}
+    >>> read_table(path).to_dict("list")
+    {'sample': ['01', '02'], 'time': ['0', '0,5']}
     """
-    table = Table(load(path, sheet), header=header, decimal=decimal)
+    table = Table(load(path), header=header)
     frame = table.text()
-    if numbers:
-        frame = table.with_numbers(frame)
     return frame.set_axis(table.header if header else range(frame.shape[1]), axis=1)
 
 
@@ -196,8 +186,10 @@ class Table:
         return not (first[0] or any(map(is_number, first))) and bool(second[0]) and any(map(is_number, second))
 
     def _ends_in_footnote(self, line_numbers: list[int]) -> bool:
-        """Whether the last row is prose: words in the first cell, and little or nothing beside them."""
+        """Whether the last row is a total, or prose: words in the first cell, and little or nothing beside them."""
         first, *rest = self._split([self._rows[-1]]) or [""]
+        if names_total(first):
+            return True
         set_apart = line_numbers[-1] > line_numbers[-2] + 1
         if any(rest):
             return set_apart and line_numbers[-1] in self._short and " " in first and not any(map(is_number, rest))
