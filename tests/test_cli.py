@@ -46,7 +46,8 @@ def test_first_command_ranks_targets_and_writes_a_report():
     assert shown["target"][0] in Path("results/report.html").read_text(encoding="utf-8")
     assert "Wrote" in result.stderr
 
-    run("report results/hvdm.h5ad --out again.html --out net.gmt --out book.xlsx")
+    run("report results/hvdm.h5ad --out again.html --out net.gmt --out book.xlsx --out figures.pdf")
+    assert Path("figures.pdf").read_bytes().count(b"/Type /Page ") == 7
     assert Path("net.gmt").read_text().startswith("TF1\t")
     assert Path("again.html").stat().st_size > 1000 < Path("book.xlsx").stat().st_size
     assert "HVDMFit" in run("info results/hvdm.h5ad").stdout
@@ -156,7 +157,7 @@ def test_interrupted_write_keeps_the_old_file(monkeypatch):
         (["hvdm", TABLES, TARGETS, "--time hours"], 1, "--time 'hours' is not a column"),
         (["hvdm example --only replicate=9"], 1, "No sample has replicate '9'"),
         (["hvdm example --set speed=2"], 1, "--set has no 'speed'"),
-        (["hvdm example --out a.pdf"], 1, "Cannot write a.pdf"),
+        (["hvdm example --out a.docx"], 1, "Cannot write a.docx"),
         (["hvdm example --out twice.csv/a.tsv"], 1, "not a folder"),
         (["hvdm example --subset"], 1, "--subset is for files"),
         (["ptmm", TABLES], 1, "needs a prior.*--prior"),

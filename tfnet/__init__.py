@@ -12,7 +12,7 @@ from tfnet.experiment.accessor import TfnetAccessor
 __version__ = version("tfnet")
 
 # Loaded on first use, so that `import tfnet` costs little more than `import anndata`.
-_MODULES = ("comparison", "datasets", "estimators", "io", "pl", "pp", "simulation", "tl")
+_MODULES = ("comparison", "datasets", "estimators", "io", "pl", "pp", "reporting", "simulation", "tl")
 _HOMES = {
     "HVDMFit": "estimators.hvdm",
     "PTMMFit": "estimators.ptmm",

@@ -28,8 +28,11 @@ _LISTS = {
 @click.argument("fitted")
 @opt.section(
     "Output",
-    opt.out("An .html, .xlsx, .gmt or .graphml file, or a folder for report.html. [default: FITTED's name, as .html]"),
-    ("--key", opt.text("KEY", "The fit to put in a workbook or a network, if there are several.")),
+    opt.out(
+        "An .html page, a .pdf of figures, an .xlsx workbook, a .gmt or .graphml network, or a folder for "
+        "report.html. [default: FITTED's name, as .html]"
+    ),
+    ("--key", opt.text("KEY", "The fit to show. [default: all, for a page or figures]")),
     opt.FORCE,
 )
 def report(fitted: str, out: tuple[Path, ...], key: str | None, force: bool) -> None:
@@ -40,13 +43,13 @@ def report(fitted: str, out: tuple[Path, ...], key: str | None, force: bool) -> 
     \b
     Examples:
       tfnet report results/hvdm.h5ad --out p53.html
-      tfnet report results/hvdm.h5ad --out p53.xlsx --out p53.graphml
+      tfnet report results/hvdm.h5ad --out figures.pdf --out p53.graphml
     """
     adata = tn.read(fitted)
     if not (has_design(adata) and adata.tfnet.keys()):
         raise TfnetError(f"{fitted} holds no fit. Make one with tfnet hvdm, ptmm or cluster, and --out NAME.h5ad.")
     paths = out or [Path(fitted).with_suffix(".html")]
-    Outputs(paths, force, ["report.html"], (".html", ".xlsx", ".gmt", ".graphml")).write(adata, {}, key)
+    Outputs(paths, force, ["report.html"], (".html", ".pdf", ".xlsx", ".gmt", ".graphml")).write(adata, {}, key)
 
 
 @click.command(cls=Command)

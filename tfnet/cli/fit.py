@@ -29,7 +29,7 @@ _SET = ("--set parameters", opt.several("NAME=VALUE", "Any other parameter of th
 _output = opt.section(
     "Output",
     opt.out(
-        "A folder for all results and the report; or a .tsv, .csv, .xlsx, .h5ad, .zarr, .html, .gmt "
+        "A folder for all results and the report; or a .tsv, .csv, .xlsx, .h5ad, .zarr, .html, .pdf, .gmt "
         "or .graphml file. May be repeated."
     ),
     opt.FORCE,

@@ -17,7 +17,7 @@ logger = logging.getLogger("tfnet")
 
 TABLES = (".tsv", ".csv", ".txt")
 OBJECTS = (".h5ad", ".zarr")
-FITS = (*TABLES, *OBJECTS, ".html", ".xlsx", ".gmt", ".graphml")
+FITS = (*TABLES, *OBJECTS, ".html", ".pdf", ".xlsx", ".gmt", ".graphml")
 
 
 class Outputs:
@@ -65,7 +65,11 @@ class Outputs:
             elif ending in OBJECTS:
                 tn.io.write(adata, path)
             elif ending == ".html":
-                tn.report(adata, path)
+                tn.report(adata, path, key)
+            elif ending == ".pdf":
+                from tfnet.reporting import write_figures
+
+                write_figures(adata, path, key)
             else:
                 (tn.io.write_excel if ending == ".xlsx" else tn.io.write_network)(adata, path, key)
             logger.info("Wrote %s", path)

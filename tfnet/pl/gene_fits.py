@@ -11,10 +11,13 @@ import pandas as pd
 from tfnet.estimators.hvdm_inputs import profiles
 from tfnet.estimators.hvdm_prediction import Learned, own_baselines
 from tfnet.models.hvdm import profiles as hvdm
+from tfnet.models.layout import interpolation
 from tfnet.models.profiles import Profiles
+from tfnet.pl.curves import Curve
 from tfnet.pl.view import View
 
 _MAX_REGULATORS = 4
+_CURVE_POINTS = 80
 _LABELS = {
     "counts": "Normalised counts",
     "linear": "Expression (linear scale)",
@@ -68,6 +71,39 @@ class GeneFitter:
             factors = experiment.size_factors[:, None]
             data, se = data / factors, None if se is None else se / factors
         return GeneFits(data, se, fitted, low, high, regulators)
+
+    def curves(self, edges: pd.DataFrame, fits: GeneFits) -> list[Curve]:
+        """Each course's fits, one column an edge. The kinetic model is followed between the samples too."""
+        view, parts = self.view, [part for part in (fits.fitted, fits.low, fits.high) if part is not None]
+        curves = [
+            Curve(c.condition, c.replicate, np.unique(view.time[c.rows]), *(view.by_time(c.rows, p)[1] for p in parts))
+            for c in view.courses
+        ]
+        if not view.kinetic or self.published:
+            return curves
+        tfs = list(edges["source"].unique())
+        return [self._filled(*pair, tfs, edges) for pair in zip(curves, view.course_curves(tfs), strict=True)]
+
+    def _filled(self, sampled: Curve, activity: Curve, tfs: list[str], edges: pd.DataFrame) -> Curve:
+        """The response to the activity on a fine grid, shifted to pass through the fit at the samples."""
+        if len(sampled.time) < 2 or sampled.time[-1] <= 0:
+            return sampled
+        fine = np.linspace(sampled.time[0], sampled.time[-1], _CURVE_POINTS)
+        apart = abs(fine[:, None] - sampled.time).min(axis=1) > 0.1 * (fine[1] - fine[0])
+        time = np.union1d(fine[apart], sampled.time)
+        whole = np.union1d(activity.time[activity.time < time[0]], time)
+        response = np.empty((len(whole), len(edges)))
+        for tf, members in edges.groupby("source").indices.items():
+            learned = Learned(self.view.result, str(tf), self.view.fit.design, False, None)
+            drive = learned.given_drive(
+                pd.Series(np.interp(whole, activity.time, activity.mean[:, tfs.index(tf)]), whole)
+            )
+            obs = pd.DataFrame(index=np.arange(len(whole)).astype(str))
+            response[:, members] = learned.expression(drive, edges.iloc[members].set_index("target"), obs, None).X
+        response = self._declared(response[-len(time) :], self.experiment.genes.get_indexer(edges["target"]))
+        onto, at_samples = interpolation(sampled.time, time), response[np.searchsorted(time, sampled.time)]
+        parts = (response + onto @ (part - at_samples) for part in sampled.parts)
+        return Curve(sampled.condition, sampled.replicate, time, *parts)
 
     def _declared(self, linear: np.ndarray, genes: np.ndarray) -> np.ndarray:
         if not self.scale.startswith("log"):

@@ -19,6 +19,7 @@ from tfnet.experiment.genes import suggest
 from tfnet.experiment.result import Fit, Result
 from tfnet.models.layout import indicators, interpolation
 from tfnet.models.profiles import Profiles
+from tfnet.pl.curves import Curve
 
 MAX_OVERLAID = 6
 _MAX_SPAN_RATIO = 8
@@ -31,22 +32,6 @@ class Course:
     condition: str
     replicate: str
     rows: np.ndarray
-
-
-@dataclass(frozen=True)
-class Curve:
-    """Times x TFs activity, with 95% limits where the method has them."""
-
-    condition: str
-    replicate: str
-    time: np.ndarray
-    mean: np.ndarray
-    low: np.ndarray | None = None
-    high: np.ndarray | None = None
-
-    @property
-    def parts(self) -> list[np.ndarray]:
-        return [part for part in (self.mean, self.low, self.high) if part is not None]
 
 
 @dataclass(frozen=True)
@@ -159,13 +144,10 @@ class View:
         return {tf: self.gene_labels.get(tf, tf) for tf in self.result.sources}
 
     def tf(self, name: str | None) -> str:
-        """The fitted TF of this name or symbol; without one, the only TF."""
+        """The fitted TF of this name or symbol; without one, that with the clearest activity."""
         sources = self.result.sources
-        if name is None and len(sources) == 1:
-            return sources[0]
         if name is None:
-            strongest = [self.tf_labels[tf] for tf in self.ranked_tfs]
-            raise TfnetError(f"{len(sources):,} TFs were fitted: choose with tf=, such as {examples(strongest)}.")
+            return self.ranked_tfs[0]
         if str(name) in sources:
             return str(name)
         for tf, label in self.tf_labels.items():
@@ -215,6 +197,12 @@ class View:
         scores = best.set_index("target")["score"].reindex(index.ids).to_numpy(dtype=float)
         return list(dict.fromkeys(index.ids[index.locate(listed(names, "genes"), scores[None])]))
 
+    def matching(self, names: str | Iterable[str]) -> pd.Index:
+        """Every id behind a list of genes, some of which the data may lack."""
+        index, wanted = self.experiment.gene_index, listed(names, "highlight")
+        found = index.match(wanted)["position"].to_numpy()
+        return index.ids[found if len(found) else index.locate(wanted)]  # locate raises, with the near names
+
     def by_sample(self, values: np.ndarray) -> np.ndarray:
         """An array over the result's samples, on the experiment's."""
         return values[self.result.samples.get_indexer(self.experiment.samples)]
@@ -259,18 +247,6 @@ class View:
                 sampled, rest = np.r_[0, sampled], np.vstack([0 * rest[0], rest])
             limits.append(mean + side * np.maximum(1.96 * spread + interpolation(sampled, time) @ rest, 0))
         return Curve(course.condition, course.replicate, time, mean, *limits)
-
-
-def average(curves: list[Curve]) -> Curve:
-    """The mean of replicates' curves and of their limits, over those that span each time."""
-    time = np.unique(np.concatenate([curve.time for curve in curves]))
-    spans = np.array([(time >= curve.time[0]) & (time <= curve.time[-1]) for curve in curves])
-    shares = spans / spans.sum(axis=0)
-    total = sum(
-        (share[:, None] * interpolation(curve.time, time)) @ np.array(curve.parts)
-        for share, curve in zip(shares, curves, strict=True)
-    )
-    return Curve(curves[0].condition, "", time, *np.asarray(total))
 
 
 def listed(names: object, argument: str) -> list[str]:

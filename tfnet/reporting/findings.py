@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from tfnet.models.diagnostics import MAX_RHAT, MIN_ESS
-from tfnet.pl.view import View, average
+from tfnet.pl.curves import average
+from tfnet.pl.view import View
 
 GOOD, NOTE, WARNING = "good", "note", "warning"
 _FDR = 0.05
@@ -92,7 +93,7 @@ def summary(view: View) -> list[str]:
     if "modified" in regulators and view.fit.params.get("variant", "ptmm") == "ptmm":
         modified = [view.tf_labels[tf] for tf in view.ranked_tfs if regulators.loc[tf, "modified"]]
         lines.append(
-            f"Activity that does not follow the TF's own mRNA, a sign of control after transcription: {names(modified)}."
+            f"Activity departs from the TF's own mRNA, a sign of control after transcription, for {names(modified)}."
             if modified
             else "No TF's activity clearly departs from its own mRNA."
         )
@@ -176,7 +177,7 @@ def checks(view: View) -> list[Check]:
 def activity_note(view: View) -> str:
     band = " The band is the 95% interval." if view.result.activity_low is not None else ""
     if len(view.courses) > len(view.conditions):
-        band = " Thin lines are replicates, and the thick line is their mean."
+        band = " The thick line is the mean of the replicates, which show as thin lines where they differ."
         band += " The band is the mean of their 95% intervals." * (view.result.activity_low is not None)
     if view.kinetic:
         return f"Activity is the transcription that the TF drives in its reference training gene.{band}"

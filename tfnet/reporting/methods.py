@@ -50,7 +50,8 @@ def _hvdm(view: View) -> str:
     if params.get("targets") is None:
         text += "Training genes were chosen from the prior network. "
     else:
-        text += f"The training genes were {names((view.gene_labels.get(g, g) for g in view.result.tables['training'].index), 40)}. "
+        genes = [view.gene_labels.get(gene, gene) for gene in view.result.tables["training"].index]
+        text += f"The training genes were {names(genes, 40)}. "
     known = [
         f"{view.gene_labels.get(gene, gene)} (degradation rate {rate} per {view.unit})"
         for gene, rate in dict(params.get("anchor") or {}).items()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from importlib.resources import files
 from pathlib import Path
@@ -19,8 +18,6 @@ from tfnet.experiment.design import read_design
 from tfnet.io.export import as_path, atomic
 from tfnet.pl.view import View, views
 from tfnet.reporting import findings, methods, overview, payload, tables
-
-logger = logging.getLogger("tfnet")
 
 _DATA_BYTES = 4_500_000
 _FIRST_ROWS = 20
@@ -59,11 +56,10 @@ def report(adata: AnnData, path: str | os.PathLike[str], key: str | None = None,
         raise TfnetError(f"The report is a web page, so its name must end in .html, which {str(path)!r} does not.")
     with atomic(target) as temporary:
         temporary.write_text(_render(adata, key, title), encoding="utf-8", errors="replace")
-    logger.info("Wrote the report to %s", target)
     return target
 
 
-def _choose_fits(adata: AnnData, key: str | None) -> tuple[list[str], dict[str, str]]:
+def choose_fits(adata: AnnData, key: str | None) -> tuple[list[str], dict[str, str]]:
     """The fits to show, and why each other one cannot be."""
     read_design(adata)
     stored = store.stored_keys(adata)
@@ -94,7 +90,7 @@ def _section(view: View, budget: int) -> dict[str, Any]:
 
 
 def _render(adata: AnnData, key: str | None, title: str | None) -> str:
-    keys, stale = _choose_fits(adata, key)
+    keys, stale = choose_fits(adata, key)
     by_fit = {name: views(adata, name) for name in keys}
     shown = [view for found in by_fit.values() for view in found]
     # Small fits go first, so that a large one can use what they leave.

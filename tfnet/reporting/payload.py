@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tfnet.pl.curves import Curve, average, differ
 from tfnet.pl.gene_fits import GeneFits, GeneFitter
-from tfnet.pl.view import Curve, View, average
+from tfnet.pl.view import View
 from tfnet.reporting import tables
 
 BLOCK_ROWS = 500
@@ -78,7 +79,7 @@ def _columns(view: View, table: pd.DataFrame) -> tuple[list[dict[str, Any]], byt
         column: dict[str, Any] = {"name": str(name)}
         if name in shown:
             heading, meaning = shown[name]
-            heading += f" (per {view.unit})" if name == "degradation" else ""
+            heading += f" (/{view.unit})" if name == "degradation" else ""
             column |= {"heading": heading, "meaning": meaning, "place": list(shown).index(name)}
         if name == "rank":
             column["kind"] = "rank"
@@ -117,7 +118,7 @@ def _activity(view: View, budget: float) -> tuple[list[str], list[dict[str, Any]
             {
                 "name": name,
                 "activity": _curve(average(own), True),
-                "replicates": [_curve(curve, False) for curve in own] if len(own) > 1 else [],
+                "replicates": [_curve(curve, False) for curve in own] if differ(own) else [],
                 "courses": [
                     {"name": c.replicate, "rows": c.rows.tolist()} for c in view.courses if c.condition == name
                 ],

@@ -93,7 +93,10 @@ function geneSeries(fit, gene) {
       const mean = (members) => members.reduce((sum, row) => sum + values[row], 0) / members.length;
       return { time, values: time.map((at) => mean(rows.filter((row) => fit.time[row] === at))) };
     };
-    const band = ({ rows }) => ({ ...means(rows, gene.low), low: means(rows, gene.low).values, high: means(rows, gene.high).values });
+    const band = ({ rows }) => {
+      const [low, high] = [means(rows, gene.low), means(rows, gene.high)];
+      return { time: low.time, low: low.values, high: high.values };
+    };
     const point = (row) => ({ time: fit.time[row], value: gene.data[row], under: gene.under?.[row], over: gene.over?.[row], name: fit.samples[row] });
     return {
       name,

@@ -21,15 +21,15 @@ SHOWN = {
     "source": ("TF", "The regulator."),
     "probability": ("Probability", "The chance that the gene is a target, given the model."),
     "fdr": ("FDR", "The expected share of false calls if the list is cut here."),
+    "training": ("Training", "A known target that the fit was given, so no discovery."),
+    "in_prior": ("In prior", "The prior network has this edge."),
     "score": ("Score", "What the ranking is by; higher is likelier."),
-    "log2_fold_change": ("log2 change", "The fitted peak over the resting level."),
+    "log2_fold_change": ("log2 FC", "The log2 fold change of the fitted peak over the resting level."),
     "weight": ("Weight", "The size of the effect: positive if activated, negative if repressed."),
     "sensitivity": ("Sensitivity", "Response to the TF, relative to the first training gene; negative if repressed."),
     "degradation": ("Decay", "The transcript's degradation rate. Its half-life is 0.69 divided by this."),
     "target_class": ("Class", "1: responds and fits the model. 2: responds but fits badly. 3: the rest."),
     "label": ("Cluster", "The gene's cluster."),
-    "training": ("Training", "A known target that the fit was given, so no discovery."),
-    "in_prior": ("In prior", "The prior network has this edge."),
 }
 _REGULATOR_HEADINGS = {
     "evidence": "Evidence",
@@ -57,6 +57,7 @@ def number(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else ""
     if isinstance(value, float | np.floating):
+        value = float(value)
         return "" if np.isnan(value) else f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
     return f"{value:,}" if isinstance(value, int | np.integer) else str(value)
 
