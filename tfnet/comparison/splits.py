@@ -14,6 +14,7 @@ from anndata import AnnData
 from tfnet.errors import TfnetError, examples
 from tfnet.experiment.design import LABEL_ROLES, read_design, write_design
 from tfnet.experiment.genes import GeneIndex
+from tfnet.experiment.libraries import LIBRARIES_KEY
 from tfnet.experiment.prior import write_prior
 from tfnet.experiment.validation import matrix_of
 
@@ -27,6 +28,8 @@ def bare_copy(adata: AnnData) -> AnnData:
     obs = adata.obs[list(dict.fromkeys(filter(None, columns)))].copy()
     bare = AnnData(values, obs=obs, var=adata.var.filter([design.gene_symbols]).copy(), layers=layers)
     write_design(bare, design)
+    if LIBRARIES_KEY in adata.uns:
+        bare.uns[LIBRARIES_KEY] = dict(adata.uns[LIBRARIES_KEY])
     return bare
 
 

@@ -120,7 +120,7 @@ class HVDMFit(Estimator):
             experiment, ruined = experiment.without_ruined()
             if ruined:
                 inputs.check_design(experiment, published)
-            analysis = Analysis(inputs.profiles(experiment))
+            analysis = Analysis(inputs.profiles(experiment, robust=not published))
             if self.targets is None:
                 result = self._fit_prior(experiment, analysis, rates)
             else:

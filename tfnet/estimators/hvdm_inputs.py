@@ -19,7 +19,7 @@ from tfnet.models.hvdm.regulons import choose_training
 MIN_TIMES, MIN_TARGETS, MAX_TARGETS, MAX_SAMPLES = 3, 2, 200, 2000
 
 
-def profiles(experiment: Experiment, scale: float = 1.0) -> Profiles:
+def profiles(experiment: Experiment, scale: float = 1.0, robust: bool = True) -> Profiles:
     """The experiment's values, times `scale`, with their weights."""
     se, design = experiment.linear_se(), experiment.design
     measurements = Measurements(
@@ -31,7 +31,7 @@ def profiles(experiment: Experiment, scale: float = 1.0) -> Profiles:
         experiment.cell_counts,
         ratios=design.scale == "log2_ratio",
     )
-    return Profiles.of(measurements)
+    return Profiles.of(measurements, robust)
 
 
 def check_design(experiment: Experiment, as_published: bool) -> None:

@@ -144,7 +144,8 @@ class Learned:
         mean, sd, at_rest = prediction.predict_expression(
             columns, (fitted.clock, fitted.draws.mean(axis=0)), drive.clock, drive.draws, drive.resting
         )
-        floor = 0.01 * mean.max(axis=1, keepdims=True) + 1e-300
+        highest = mean.max(axis=1, keepdims=True)
+        floor = np.clip(columns["resting_se"][:, None], 0.01 * highest, 0.1 * highest) + 1e-300
         change = np.log2(np.maximum(mean, floor) / np.maximum(at_rest, floor))
         if seen is not None and not self.as_published:
             mean += own_baselines(profiles(seen), seen.genes.get_indexer(edges.index), mean)

@@ -12,10 +12,11 @@ from tfnet.experiment.result import Result
 from tfnet.models.hvdm.analysis import Job, Outcome
 from tfnet.models.hvdm.regulons import too_alike
 from tfnet.models.hvdm.screen import RATES
-from tfnet.models.hvdm.training import FITS
+from tfnet.models.hvdm.training import FITS, Training
 from tfnet.models.scales import row_means
 
 DISCOVERY_FDR = 0.05
+_MAX_STORED_VALUES = 2_000_000
 _COLUMNS = (
     "score",
     "weight",
@@ -92,6 +93,17 @@ def _regulators(outcomes: dict[str, Outcome], edges: list[pd.DataFrame], activit
     return pd.DataFrame(columns, index=pd.Index(names))
 
 
+def _aligned(trainings: list[Training]) -> list[dict[str, np.ndarray]]:
+    """All TFs' draws in chains of one length, few enough to store. The draws of a briefer chain repeat."""
+    shapes = np.array([training.draws["activity"].shape for training in trainings])
+    chains, longest, samples = shapes.max(axis=0)
+    length = min(longest, max(_MAX_STORED_VALUES // (chains * samples * len(trainings)), 32))
+    return [
+        {name: draws[:, np.arange(length) * own // length] for name, draws in training.draws.items()}
+        for training, own in zip(trainings, shapes[:, 1], strict=True)
+    ]
+
+
 def assemble(
     experiment: Experiment, jobs: dict[str, Job], outcomes: dict[str, Outcome], skipped: dict[str, str]
 ) -> Result:
@@ -100,8 +112,9 @@ def assemble(
     edges = [_edges(experiment, tf, jobs[tf], outcome) for tf, outcome in outcomes.items()]
     unit, layout = experiment.layout.hours_per_unit, experiment.layout
     activity = unit * np.column_stack([training.estimates["activity"] for training in trainings])
-    draws = unit * np.stack([training.draws["activity"] for training in trainings], axis=-1)
-    low, high = np.quantile(draws, [0.025, 0.975], axis=(0, 1))
+    low, high = unit * np.stack([np.quantile(t.draws["activity"], [0.025, 0.975], axis=(0, 1)) for t in trainings], -1)
+    stored = _aligned(trainings)
+    draws = unit * np.stack([draws["activity"] for draws in stored], axis=-1)
 
     posterior = {"activity": (["sample", "tf"], draws)}
     coords = {"sample": experiment.samples.to_numpy(dtype=object), "tf": np.array(list(outcomes), dtype=object)}
@@ -111,10 +124,7 @@ def assemble(
     coords["gene"] = np.concatenate([names.to_numpy(dtype=object) for names in genes])
     for name in RATES:
         if not np.isnan(factor := _per_unit(experiment, name)):
-            posterior[name] = (
-                ["gene"],
-                factor * np.concatenate([training.draws[name] for training in trainings], axis=2),
-            )
+            posterior[name] = (["gene"], factor * np.concatenate([draws[name] for draws in stored], axis=2))
 
     first = [rows[0] for rows in layout.course_rows()]
     courses = experiment.obs.iloc[first][["condition", "replicate"]].reset_index(drop=True)

@@ -16,6 +16,7 @@ from scipy import sparse
 from tfnet.errors import TfnetError, TfnetWarning, examples
 from tfnet.experiment.design import Design, read_design
 from tfnet.experiment.genes import GeneIndex
+from tfnet.experiment.libraries import libraries_before_slicing
 from tfnet.experiment.prior import read_prior
 from tfnet.experiment.validation import matrix_of, validate
 from tfnet.models import quality, scales
@@ -67,6 +68,9 @@ class Experiment:
                 for column in (design.size_factors, design.cell_counts)
             )
             values = dense(adata, design.layer, rows)
+            if design.scale == "counts" and size_factors is None:
+                libraries = libraries_before_slicing(adata, samples.index[rows], values)
+                size_factors = None if libraries is None else libraries["size_factor"].to_numpy()
             se = None if design.se is None else dense(adata, design.se, rows)
             experiments[str(group)] = cls(
                 design, samples.iloc[rows], gene_index, values, se, prior, size_factors, cell_counts
@@ -103,7 +107,7 @@ class Experiment:
     def size_factors(self) -> np.ndarray:
         """What each sample is divided by: 1 unless the values are counts."""
         if self.given_size_factors is not None:
-            return self.given_size_factors / np.exp(np.log(self.given_size_factors).mean())
+            return self.given_size_factors / np.exp(np.nanmean(np.log(self.given_size_factors)))
         return scales.size_factors(self.values) if self.design.scale == "counts" else np.ones(len(self.obs))
 
     @cached_property

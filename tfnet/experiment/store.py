@@ -59,7 +59,8 @@ def _safe(name: str) -> str:
 
 def _headline(result: Result) -> pd.DataFrame:
     """Each gene's best edge, and the estimator's own columns."""
-    best = result.edges.sort_values("score", ascending=False, kind="stable").drop_duplicates("target")
+    edges = result.edges.reset_index(drop=True)
+    best = edges.loc[edges.groupby("target", sort=False)["score"].idxmax()]
     best = best.set_index("target").reindex(result.genes)
     columns = best[[name for name in _HEADLINE if name in best]].astype(float)
     if len(result.sources) > 1:

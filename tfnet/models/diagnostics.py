@@ -46,3 +46,8 @@ def convergence(draws: np.ndarray) -> tuple[float, float]:
     correlation = 1 - (within[:, None] - covariance) / overall[:, None]
     pairs = np.minimum.accumulate(np.maximum(correlation[:, ::2] + correlation[:, 1::2], 0), axis=1)
     return float(rhat), float(halves[0].size / max((2 * pairs.sum(axis=1) - 1).max(), 0.1))
+
+
+def has_converged(rhat: float, ess: float) -> bool:
+    """With a margin, as other tools compute both a little differently."""
+    return rhat < MAX_RHAT - 0.0003 and ess > 1.1 * MIN_ESS

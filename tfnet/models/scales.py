@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 MIN_REFERENCE_GENES = 50
+MIN_NORMALISED_GENES = 20
 
 
 def row_means(values: np.ndarray) -> np.ndarray:
@@ -15,12 +16,15 @@ def row_means(values: np.ndarray) -> np.ndarray:
 
 
 def size_factors(counts: np.ndarray) -> np.ndarray:
-    """Median-of-ratios size factors of samples x genes counts (Anders and Huber 2010); NaN for an empty library."""
+    """Median-of-ratios size factors of samples x genes counts (Anders and Huber 2010); NaN for an empty library.
+
+    A handful of genes cannot tell depth from response, and their libraries are taken as equal.
+    """
     totals = np.nansum(counts, axis=1)
     factors = np.full(len(counts), np.nan)
     usable = totals > 0
-    if not usable.any():
-        return factors
+    if not usable.any() or np.count_nonzero((counts > 0).any(axis=0)) < MIN_NORMALISED_GENES:
+        return np.where(usable, 1.0, np.nan)
     # A failed library's zeros must not decide which genes are the reference.
     deep = totals > 0.02 * np.median(totals[usable])
     reference = ~(counts[deep] == 0).any(axis=0) & (counts[deep] > 0).any(axis=0)

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import warnings
+
+import numpy as np
+import pandas as pd
 from anndata import AnnData
 
-from tfnet.errors import TfnetError
+from tfnet.errors import TfnetError, TfnetWarning
+from tfnet.experiment.data import dense
 from tfnet.experiment.design import Design, has_design, read_design, write_design
+from tfnet.experiment.libraries import describe_libraries, libraries_before_slicing, write_libraries
 from tfnet.experiment.validation import validate
+from tfnet.models import scales
 
 
 def setup(
@@ -26,7 +33,7 @@ def setup(
     size_factors: str | None = None,
     cell_counts: str | None = None,
 ) -> None:
-    """Declare the experiment and check it. Writes `uns["tfnet"]` and nothing else.
+    """Declare the experiment and check it. Writes `uns["tfnet"]` and, for counts, `uns["tfnet_libraries"]`.
 
     Parameters
     ----------
@@ -87,5 +94,23 @@ def setup(
         cell_counts=cell_counts,
     )
     design = design.spelled_as_in(adata)
-    validate(adata, design)
+    samples = validate(adata, design)
+    if design.scale == "counts" and design.size_factors is None:
+        groups = samples.groupby("group").indices.values()
+        write_libraries(adata, pd.concat([_libraries(adata, design, rows) for rows in groups]))
     write_design(adata, design)
+
+
+def _libraries(adata: AnnData, design: Design, rows: np.ndarray) -> pd.DataFrame:
+    """One group's size factors, unless those of a fuller table are known."""
+    samples, counts = adata.obs_names[rows], dense(adata, design.layer, rows)
+    if (earlier := libraries_before_slicing(adata, samples, counts)) is not None:
+        return earlier
+    if adata.n_vars < scales.MIN_NORMALISED_GENES:
+        warnings.warn(
+            f"{adata.n_vars} genes are too few to show the libraries' sizes, so all are taken as equal. "
+            "Set up the whole table before you slice it, or give size_factors=.",
+            TfnetWarning,
+            stacklevel=3,
+        )
+    return describe_libraries(samples, counts, scales.size_factors(counts))

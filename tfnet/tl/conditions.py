@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtri, stdtrit
 
 from tfnet.errors import TfnetError, TfnetWarning, examples
 from tfnet.experiment.design import Design, read_design
@@ -123,7 +123,7 @@ def _compare(result: Result, layout: Layout, members: list[np.ndarray]) -> pd.Da
     if "activity" in result.posterior:
         draws = result.posterior["activity"][1].reshape(-1, len(result.coords["sample"]), len(result.sources))
         draws = draws[:: -(-len(draws) // _MAX_DRAWS), pd.Index(result.coords["sample"]).get_indexer(result.samples)]
-    curves = [arm.curves(draws) for arm in arms]
+    curves = [arm.curves(_in_one_unit(draws)) for arm in arms]
     direction = np.where(sum(curve.sum(axis=(0, 2)).mean(axis=0) for curve in curves) < 0, -1, 1)
 
     def statistics(curve: np.ndarray, direction: np.ndarray | int) -> np.ndarray:
@@ -147,10 +147,8 @@ def _compare(result: Result, layout: Layout, members: list[np.ndarray]) -> pd.Da
         message = "Without replicates, the test covers measurement error alone, not variation between cultures."
         warnings.warn(message, TfnetWarning, stacklevel=3)
 
-    error = np.sqrt(between + within)
-    effective_dof = np.clip(max(dof, 1) * (error**2 / np.maximum(between, 1e-6 * error**2 + 1e-300)) ** 2, 1, 50)
-    estimate, reach = difference.mean(axis=0), stdtrit(effective_dof, 0.975) * error
-    p_value = 2 * stdtr(effective_dof, -np.abs(estimate) / np.where(error > 0, error, np.inf))
+    estimate = difference.mean(axis=0)
+    reach, p_value = _test(estimate, between, within, max(dof, 1))
     columns = {"difference": estimate, "low": estimate - reach, "high": estimate + reach, "p_value": p_value}
     labels = {
         "source": np.repeat(np.array(result.sources, dtype=object), len(times) + 2),
@@ -158,6 +156,28 @@ def _compare(result: Result, layout: Layout, members: list[np.ndarray]) -> pd.Da
         "time": np.tile([*times, np.nan, np.nan], len(result.sources)),
     }
     return pd.DataFrame(labels | {name: values.T.ravel() for name, values in columns.items()})
+
+
+def _in_one_unit(draws: np.ndarray) -> np.ndarray:
+    """(draw, sample, TF) activity without its uncertainty of overall size, which no difference's sign depends on.
+
+    Where the size might be 0, that uncertainty is the very question, and it stays.
+    """
+    mean = draws.mean(axis=0)
+    sizes = np.einsum("dst,st->dt", draws, mean) / ((mean**2).sum(axis=0) + 1e-300)
+    return draws / np.where(sizes.min(axis=0) > 0.1, sizes, 1)[:, None]
+
+
+def _test(estimate: np.ndarray, between: np.ndarray, within: np.ndarray, dof: int) -> tuple[np.ndarray, np.ndarray]:
+    """The 95% half-width and the p-value. Each variance keeps its own critical value, as Banerjee's test has it."""
+
+    def reach(level: np.ndarray | float) -> np.ndarray:
+        return np.sqrt(stdtrit(dof, level / 2) ** 2 * between + ndtri(level / 2) ** 2 * within)
+
+    log_p = np.zeros(estimate.shape)
+    for step in 32 * 0.5 ** np.arange(24):
+        log_p -= step * (reach(np.exp(log_p - step)) < np.abs(estimate))
+    return reach(0.05), np.where(between + within > 0, np.exp(log_p), 1)
 
 
 def _between(first: np.ndarray, second: np.ndarray, paired: bool) -> tuple[np.ndarray, int]:

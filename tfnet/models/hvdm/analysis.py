@@ -11,13 +11,15 @@ from scipy.special import expit, log_expit
 from tfnet.models.hvdm import published
 from tfnet.models.hvdm.basis import ActivityBasis
 from tfnet.models.hvdm.kinetics import RatePrior
+from tfnet.models.hvdm.mixture import false_discovery_rates
 from tfnet.models.hvdm.null import Null
 from tfnet.models.hvdm.profiles import Profiles
-from tfnet.models.hvdm.ranking import Binding, Ranker, false_discovery_rates
+from tfnet.models.hvdm.ranking import Binding, Ranker
 from tfnet.models.hvdm.screen import RATES, Columns, Screen, classify, noise_prior
-from tfnet.models.hvdm.training import Training, train
+from tfnet.models.hvdm.training import Trainer, Training
 
 MIN_PROBABILITY = 0.01
+_BRIEF_SWEEPS, _CHOSEN_SWEEPS = 24, 600
 _ACTIVE_LOG_ODDS = -2.0  # that a TF of the prior is active, before its targets are seen
 
 
@@ -28,8 +30,8 @@ class Job:
     Attributes
     ----------
     chosen
-        Whether the genes were picked from the prior, one TF among many. Such a fit samples briefly, doubts that the
-        TF is active at all, and leaves out the genes of negligible probability.
+        Whether the genes were picked from the prior, one TF among many. Such a fit doubts that the TF is active at
+        all, samples only briefly if it is not, and leaves out the genes of negligible probability.
     """
 
     genes: np.ndarray
@@ -62,23 +64,26 @@ class Analysis:
 
     @cached_property
     def ranker(self) -> Ranker:
-        return Ranker(Null.of(self.data, self.basis.clock), self.basis.clock, self.data.layout.stimulated)
+        return Ranker(Null.of(self.data, self.basis.clock), self.basis.clock, self.data.layout)
 
     def fit(self, job: Job) -> Outcome:
         rng, course = np.random.default_rng(job.seed), self.data.layout.course
-        training, data = train(self.data, self.basis, job.genes, job.anchors, job.signs, rng, not job.chosen)
-        curves, clock = training.curves[course], training.clock
+        trainer = Trainer(self.data, self.basis, job.genes, job.anchors, job.signs, rng)
+        training = trainer.sample(_BRIEF_SWEEPS) if job.chosen else trainer.converge()
+        data, clock = trainer.data, training.clock
         rates = RatePrior.given(clock, training.estimates["degradation"])
-        ranking = self.ranker.rank(curves, rates, job.genes, job.binding)
+        ranking = self.ranker.rank(training.curves[course], rates, job.genes, job.binding)
         score, probability, genes = ranking.score, ranking.probability, np.arange(len(data.values))
         if job.chosen:
+            if ranking.evidence + _ACTIVE_LOG_ODDS > 0:
+                training = trainer.converge(_CHOSEN_SWEEPS)
             log_active = log_expit(ranking.evidence + _ACTIVE_LOG_ODDS)
             score = log_active - np.logaddexp(log_expit(-ranking.evidence - _ACTIVE_LOG_ODDS), -score)
             probability = probability * expit(ranking.evidence + _ACTIVE_LOG_ODDS)
             genes = np.union1d(np.flatnonzero(probability >= MIN_PROBABILITY), job.genes)
         fdr = false_discovery_rates(score, probability)
 
-        draws = training.curve_draws[:, course]
+        curves, draws = training.curves[course], training.curve_draws[:, course]
         screen = Screen(data, clock, curves, rates, draws, noise_prior(data, clock, curves, rates), training.state)
         columns = screen.with_saturation(genes, screen.run(genes), np.isin(genes, job.genes[training.used]), rng)
         _insert_training(columns, np.searchsorted(genes, job.genes[training.used]), training)

@@ -11,6 +11,7 @@ from scipy.linalg import null_space
 
 from tfnet.models.hvdm import noise
 from tfnet.models.hvdm.kinetics import Clock
+from tfnet.models.hvdm.mixture import log_sum, mixture_weights
 from tfnet.models.hvdm.profiles import Profiles, orthonormalise, remove
 from tfnet.models.scales import row_means
 
@@ -69,23 +70,30 @@ class Null:
         varies = squares > 1e-16
         expressed = varies & (level > np.log2(2 * data.pseudocount + 1e-300))
         expressed = expressed if expressed.sum() > 0.1 * varies.sum() else varies
-        weights = 1 / (squares + np.median(squares[expressed]))
-        covariance = raw.T @ (raw * weights[:, None])
-        shrinkage = _SHRINKAGE + 10 * size / expressed.sum()
-        covariance = (covariance * size / np.trace(covariance) + shrinkage * np.eye(size)) / (1 + shrinkage)
-        whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
-
         progress = clock.progress[clock.position] * layout.stimulated
         distance = _SMOOTH_RATE * np.abs(progress[:, None] - progress)
         kernel = (1 + distance) * np.exp(-distance) * (1 + (layout.condition[:, None] == layout.condition)) / 2
-        smoothness, turn = np.linalg.eigh((contrasts @ whitening).T @ kernel @ contrasts @ whitening)
-        profiles = raw @ (whitening @ turn)
+        dof = np.maximum(size - missing.sum(axis=1), 1)
 
-        variances = np.einsum("gd,gd->g", profiles, profiles) / np.maximum(size - missing.sum(axis=1), 1)
-        variance = max(float(np.median(variances[expressed])), _MODEL_ERROR**2)
-        trend = np.exp(np.interp(level, *noise.binned_medians(level[varies], np.log(variances[varies]))))
-        prior_squares = _SCALE_DOF * np.sqrt(trend * variance) + size * _MODEL_ERROR**2
-        return cls(contrasts @ whitening @ turn, np.maximum(smoothness, 0), profiles, missing, prior_squares, variance)
+        def whitened_by(weights: np.ndarray) -> Null:
+            covariance = raw.T @ (raw * weights[:, None])
+            shrinkage = _SHRINKAGE + 10 * size / expressed.sum()
+            covariance = (covariance * size / np.trace(covariance) + shrinkage * np.eye(size)) / (1 + shrinkage)
+            whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
+            smoothness, turn = np.linalg.eigh((contrasts @ whitening).T @ kernel @ contrasts @ whitening)
+            profiles = raw @ (whitening @ turn)
+            variances = np.einsum("gd,gd->g", profiles, profiles) / dof
+            variance = max(float(np.median(variances[expressed])), _MODEL_ERROR**2)
+            trend = np.exp(np.interp(level, *noise.binned_medians(level[varies], np.log(variances[varies]))))
+            prior_squares = _SCALE_DOF * np.sqrt(trend * variance) + size * _MODEL_ERROR**2
+            axes = contrasts @ whitening @ turn
+            return cls(axes, np.maximum(smoothness, 0), profiles, missing, prior_squares, variance)
+
+        # Clear responders are left out the second time, or the null would pass the weaker ones off as noise.
+        weights = 1 / (squares + np.median(squares[expressed]))
+        evidence = np.column_stack([np.zeros(len(raw)), whitened_by(weights).smooth_evidence])
+        evidence += mixture_weights(evidence)
+        return whitened_by(weights * (np.exp(log_sum(evidence[:, :2]) - log_sum(evidence)) + 1e-9))
 
     def _blocks(self, genes: np.ndarray, width: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
         """Genes, their free directions, their profiles without those, and the exponent of their t densities."""

@@ -89,4 +89,13 @@ def predict_expression(
         first[members], second[members], at_rest[members] = (weights[members] @ moment for moment in moments)
     level, level_se, size, size_se = (genes[n][:, None] for n in ("resting", "resting_se", "amplitude", "amplitude_se"))
     variance = (size**2 + size_se**2) * second - (size * first) ** 2 + level_se**2
-    return np.maximum(level + size * first, 0), np.sqrt(np.maximum(variance, 0)), np.maximum(level + size * at_rest, 0)
+    fall = -size * (np.sign(fitted[1].sum()) or 1.0)
+    mean, at_rest = (_levelling_off(level, -size * response, fall) for response in (first, at_rest))
+    return mean, np.sqrt(np.maximum(variance, 0)), at_rest
+
+
+def _levelling_off(level: np.ndarray, fall: np.ndarray, fitted_fall: np.ndarray) -> np.ndarray:
+    """The level less the fall. Past the fall that was fitted, repression divides: subtraction would cross zero."""
+    lowest, beyond = np.maximum(level - fitted_fall, 0), (fitted_fall > 0) & (fall > fitted_fall)
+    divided = level * lowest / np.where(beyond, lowest + fall, 1)
+    return np.where(beyond, divided, np.maximum(level - fall, 0))

@@ -9,6 +9,7 @@ import numpy as np
 
 from tfnet.models.hvdm import noise
 from tfnet.models.layout import Layout, column_space, indicators
+from tfnet.models.quality import stray_values
 
 _LN2 = np.log(2)
 
@@ -113,11 +114,14 @@ class Profiles:
     n_states: int
 
     @classmethod
-    def of(cls, data: Measurements) -> Profiles:
+    def of(cls, data: Measurements, robust: bool = True) -> Profiles:
+        """With `robust`, stray values count as missing."""
         layout, values = data.layout, np.ascontiguousarray(data.linear.T)
         if data.se is not None:
             values = np.where(np.isnan(data.se.T), np.nan, values)
         logs = np.log2(np.maximum(values, -0.5 * data.pseudocount) + data.pseudocount)
+        if robust and (strays := stray_values(logs, layout)).any():
+            values, logs = np.where(strays, np.nan, values), np.where(strays, np.nan, logs)
         projection = noise.smoother(layout)
         fitted = noise.smooth(logs, projection)
         shifted = np.exp2(fitted)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.special import chdtri
 
-from tfnet.models.diagnostics import MAX_RHAT, MIN_ESS
+from tfnet.models.diagnostics import has_converged
 from tfnet.models.hvdm.kinetics import Clock, RatePrior
 from tfnet.models.hvdm.profiles import Profiles
 from tfnet.models.hvdm.screen import misfit_limit
@@ -193,7 +193,7 @@ def train_as_published(
         curve_runs.append(np.stack([posterior.solve(chain, rng)[2] for chain in runs[-1]]))
         draws = report(np.hstack(runs), np.hstack(curve_runs))
         rhat, ess = diagnose(draws)
-        if rhat < MAX_RHAT and ess > MIN_ESS:
+        if has_converged(rhat, ess):
             break
     return Training(
         clock=clock,

@@ -11,7 +11,9 @@ from scipy.optimize import isotonic_regression
 from scipy.special import expit, log_softmax, logsumexp, softmax
 
 from tfnet.models.hvdm.kinetics import Clock, RatePrior, hill
+from tfnet.models.hvdm.mixture import log_sum, mixture_weights
 from tfnet.models.hvdm.null import Null, stabilise
+from tfnet.models.layout import Layout, indicators
 
 _SIZES = np.geomspace(0.2, 5, 7)  # peak log2 fold changes
 _TARGET_SIZE, _RIVAL_SIZE, _FAINT_SIZE = (1.2, 0.6), (0.7, 0.9), (0.2, 0.5)  # log-normal medians and spreads
@@ -21,8 +23,9 @@ _PULSES = (0.08, 0.25, 0.5, 0.7, 0.9)
 _SAME_ACTIVITY = 0.6  # cosine between whitened responses
 _FAINT_SHARE = 0.004
 _RIVAL_DISCOUNTS = (0.03, 0.01, 0.3)  # of delayed copies, pulses, and any smooth curve
+_PROBABILITY_DISCOUNT = 0.2  # the power of those discounts that the probability takes
+_OWN_COURSE = 0.5  # how much of a replicate's departure from its condition is believed
 _ENRICHMENTS = np.linspace(0, 9, 19)  # log odds ratios of being a target, bound against unbound
-_EM_STEPS = 60
 
 
 @dataclass(frozen=True)
@@ -53,32 +56,13 @@ def _signed(weights: np.ndarray) -> np.ndarray:
     return block_diag(weights[:, None], weights[:, None])
 
 
-def mixture_weights(log_likelihoods: np.ndarray) -> np.ndarray:
-    """Log weights of genes x classes likelihoods, by EM with half a gene as each class's prior."""
-    likelihoods = np.exp(
-        np.maximum(log_likelihoods - log_likelihoods.max(axis=1, keepdims=True), -50), dtype=np.float32
-    )
-    weights = np.full(likelihoods.shape[1], 1 / likelihoods.shape[1], dtype=np.float32)
-    for _ in range(_EM_STEPS):
-        weights = weights * ((1 / (likelihoods @ weights)) @ likelihoods) + 0.5
-        weights /= weights.sum()
-    return np.log(weights, dtype=float)
-
-
-def false_discovery_rates(score: np.ndarray, probability: np.ndarray) -> np.ndarray:
-    """For each gene, the expected share of false ones among those that score at least as high."""
-    order = np.argsort(-score)
-    running = np.cumsum(1 - probability[order]) / np.arange(1, len(order) + 1)
-    return running[np.searchsorted(-score[order], -score, side="right") - 1]
-
-
 @dataclass(frozen=True)
 class Ranker:
     """Holds what the rankings of all TFs share."""
 
     null: Null
     clock: Clock
-    stimulated: np.ndarray
+    layout: Layout
 
     def _templates(self, responses: np.ndarray) -> np.ndarray:
         """Whitened profiles for every sign, size and unit response, in that order."""
@@ -98,7 +82,7 @@ class Ranker:
     def _pulses(self) -> tuple[np.ndarray, np.ndarray]:
         """Activities that peak at various times, and the evidence for each."""
         shapes = [np.exp(-0.5 * ((self.clock.progress - peak) / (0.05 + 0.15 * peak)) ** 2) for peak in _PULSES]
-        curves = [self.stimulated[:, None] * shape for shape in shapes]
+        curves = [self.layout.stimulated[:, None] * shape for shape in shapes]
         return np.array(curves), self._rivals(curves, RatePrior.given(self.clock, np.array([self.clock.typical_rate])))
 
     def _other_times(self, curves: np.ndarray) -> np.ndarray:
@@ -144,7 +128,9 @@ class Ranker:
     def rank(self, curves: np.ndarray, rates: RatePrior, training: np.ndarray, binding: Binding | None) -> Ranking:
         """Rank all genes, given samples x knots activity curves."""
         progress = self.clock.progress
-        direction = np.sign(curves.sum()) or 1.0
+        direction, members = np.sign(curves.sum()) or 1.0, indicators(self.layout.condition)
+        # What a few training genes share in one replicate may be an artefact of its samples.
+        curves = _OWN_COURSE * curves + (1 - _OWN_COURSE) * members @ ((members / members.sum(axis=0)).T @ curves)
         curves = curves * direction / (np.abs(curves).max() + 1e-300)
         late = [np.array([np.interp(progress - delay, progress, curve) for curve in curves]) for delay in _DELAYS]
         rivals = [self._rivals(late, rates), self._other_times(curves), self.null.smooth_evidence]
@@ -153,31 +139,25 @@ class Ranker:
             targets, faint = np.split(self._targets(curves, rates, induced), 2, axis=1)
             evidence = np.hstack([targets, np.zeros((len(targets), 1)), *rivals])
             evidence += mixture_weights(np.delete(evidence, training, axis=0))
-            induced = np.exp(evidence[:, 0] - _log_sum(evidence))
+            induced = np.exp(evidence[:, 0] - log_sum(evidence))
 
-        support, others = evidence[:, :2], _log_sum(evidence[:, 2:])
+        # Real targets stray from the model more than its noise allows, and the rivals are broad stand-ins that
+        # claim too many of them. So a rival must win clearly, above all in the order.
+        discount = np.log(np.concatenate([[1], np.repeat(_RIVAL_DISCOUNTS, [rival.shape[1] for rival in rivals])]))
+        support, others = evidence[:, :2], log_sum(evidence[:, 2:] + _PROBABILITY_DISCOUNT * discount)
         enrichment = 0.0
         if binding is not None:
-            share = expit(_log_sum(support) - others).mean()
+            share = expit(log_sum(support) - others).mean()
             boost, enrichment = _binding_boost(support - others[:, None], share, binding, direction, training)
             support[binding.genes] += boost
-        # Real targets stray from the model more than its noise allows, and tiny changes that fit are rarely
-        # targets. So in the order a rival must win clearly, and a faint response counts as one. The probability
-        # is the plain posterior, made monotone in that order.
-        discount = np.log(np.concatenate([[1], np.repeat(_RIVAL_DISCOUNTS, [rival.shape[1] for rival in rivals])]))
-        support = _log_sum(support)
-        score = support - _log_sum(np.hstack([evidence[:, 2:] + discount, faint + np.log(_FAINT_SHARE)]))
+        # Tiny changes that fit are rarely targets, so in the order they count as a rival. The probability is made
+        # monotone in that order.
+        support = log_sum(support)
+        score = support - log_sum(np.hstack([evidence[:, 2:] + discount, faint + np.log(_FAINT_SHARE)]))
         levels, level_of, counts = np.unique(score, return_inverse=True, return_counts=True)
         posterior = np.bincount(level_of, expit(support - others), len(levels)) / counts
         probability = isotonic_regression(posterior, weights=counts).x[level_of]
         return Ranking(score, probability, rivals[0].max(axis=1) > targets.max(axis=1) - 1, enrichment)
-
-
-def _log_sum(terms: np.ndarray) -> np.ndarray:
-    """`logsumexp` of each row, without the overhead that it has for short rows."""
-    columns = np.ascontiguousarray(terms.T)
-    best = columns.max(axis=0)
-    return best + np.log(np.exp(columns - best).sum(axis=0))
 
 
 def _binding_boost(
@@ -187,8 +167,8 @@ def _binding_boost(
     agrees = np.column_stack([binding.sign * direction >= 0, binding.sign * direction <= 0])
     strength = np.where(agrees, 1, 0.3) * (0.5 + 0.5 * binding.confidence / binding.confidence.max())[:, None]
     odds, boosts = log_odds[binding.genes], _ENRICHMENTS[:, None, None] * strength
-    by_sign = share * softmax(logsumexp(log_odds - np.logaddexp(0, _log_sum(log_odds))[:, None], axis=0))
-    gain = np.logaddexp(0, logsumexp(odds + boosts, axis=2)) - np.logaddexp(0, _log_sum(odds))
+    by_sign = share * softmax(logsumexp(log_odds - np.logaddexp(0, log_sum(log_odds))[:, None], axis=0))
+    gain = np.logaddexp(0, logsumexp(odds + boosts, axis=2)) - np.logaddexp(0, log_sum(odds))
     gain -= np.log(1 - share + np.exp(boosts) @ by_sign)
     # The activity was fitted to the training genes, so the two that follow it best say nothing.
     trained = np.flatnonzero(np.isin(binding.genes, training))

@@ -15,6 +15,7 @@ from tfnet.models.hvdm.collapsed import GAIN_SD, Collapsed, Mode
 
 _TRIES = 3
 _TAIL_DOF = 6.0
+_LOCAL_STEP = 0.6
 _MAX_TABLE_VALUES = 20_000_000
 
 
@@ -95,6 +96,7 @@ class Sampler:
         self.slow = np.vstack([np.eye(len(free))[-3:], *([level / level.sum()] if level.any() else [])])
         spread = self.slow @ covariance @ self.slow.T
         self.directions = np.linalg.solve(spread, self.slow @ covariance)
+        self.curvature = np.zeros((2, len(free)))
         self.centre, self.root = self.slow @ mode.parameters, np.linalg.cholesky(spread)
 
         self.parameters = np.tile(mode.parameters, (chains, 1))
@@ -102,18 +104,33 @@ class Sampler:
         log_rates = model.split(self.parameters)[1]
         log_rates[:] = np.clip(log_rates, self.table.centres[:, 0], self.table.centres[:, -1])
 
-    def _slide(self) -> np.ndarray:
-        """Choose among each state and fresh points in its slow subspace; return the chosen points' factors."""
+    def _bend(self, slow: np.ndarray) -> np.ndarray:
+        """Terms in the level of the rates. Without an anchor, the ridge that it moves along is curved."""
+        level = np.clip((slow[..., -1:] - self.centre[-1]) / np.linalg.norm(self.root[-1]), -3.5, 3.5)
+        return np.concatenate([level**2, level**3], axis=-1)
+
+    def _slide(self, local: bool) -> np.ndarray:
+        """Choose among each state and new points in its slow subspace; return the chosen points' factors.
+
+        The points are drawn afresh or, if `local`, nearby: fresh ones rarely lure a chain out of a far tail.
+        """
         chains, rank = len(self.parameters), len(self.centre)
         steps = self.rng.standard_normal((chains, _TRIES + 1, rank))
-        steps /= np.sqrt(self.rng.chisquare(_TAIL_DOF, (chains, _TRIES + 1, 1)) / _TAIL_DOF)
-        steps[:, 0] = np.linalg.solve(self.root, (self.parameters @ self.slow.T - self.centre).T).T
-        points = self.parameters[:, None] + (steps - steps[:, :1]) @ self.root.T @ self.directions
+        now = self.parameters @ self.slow.T
+        if local:
+            steps *= _LOCAL_STEP
+            proposed = np.zeros(steps.shape[:2])
+        else:
+            steps /= np.sqrt(self.rng.chisquare(_TAIL_DOF, (chains, _TRIES + 1, 1)) / _TAIL_DOF)
+            steps[:, 0] = np.linalg.solve(self.root, (now - self.centre).T).T
+            proposed = -(_TAIL_DOF + rank) / 2 * np.log1p((steps**2).sum(axis=-1) / _TAIL_DOF)
+        moves = (steps - steps[:, :1]) @ self.root.T
+        bend = self._bend(now[:, None] + moves)
+        points = self.parameters[:, None] + moves @ self.directions + (bend - bend[:, :1]) @ self.curvature
         hyper = self.model.split(points)[2]
         plausible = (np.abs(hyper - HYPER_MEAN) < 7 * HYPER_SD).all(axis=-1) | (np.arange(_TRIES + 1) == 0)
         points = np.where(plausible[..., None], points, points[:, :1])
         density, factors = self.table.factors(points.reshape(-1, points.shape[-1]))
-        proposed = -(_TAIL_DOF + rank) / 2 * np.log1p((steps**2).sum(axis=-1) / _TAIL_DOF)
         chosen = choose(np.where(plausible, density.reshape(chains, -1) - proposed, -np.inf), self.rng)
         self.parameters = points[np.arange(chains), chosen]
         return factors[np.arange(chains) * (_TRIES + 1) + chosen]
@@ -152,14 +169,21 @@ class Sampler:
     def run(self, sweeps: int) -> tuple[np.ndarray, np.ndarray]:
         """(chain, draw) parameters and activity coefficients."""
         parameters, coefficients = [], []
-        for _ in range(sweeps):
-            coefficients.append(self._draw_genes(self._draw_activity(self._slide())))
+        for sweep in range(sweeps):
+            coefficients.append(self._draw_genes(self._draw_activity(self._slide(local=sweep % 3 == 2))))
             parameters.append(self.parameters)
         return np.stack(parameters, axis=1), np.stack(coefficients, axis=1)
 
-    def warm_up(self, sweeps: int) -> None:
-        """Run, discard, and aim the slow moves at where the chains went."""
-        seen = self.run(sweeps)[0][:, sweeps // 4 :].reshape(-1, self.parameters.shape[1]) @ self.slow.T
+    def adapt(self, parameters: np.ndarray) -> None:
+        """Aim the slow moves at where the (chain, draw) parameters went."""
+        parameters = parameters.reshape(-1, parameters.shape[-1])
+        seen = parameters @ self.slow.T
         trust = len(seen) / (len(seen) + 100)
         self.centre += trust * (seen.mean(axis=0) - self.centre)
         self.root = np.linalg.cholesky(trust * np.cov(seen.T) + (1 - trust) * self.root @ self.root.T)
+        # What the slow directions leave unexplained has no slow part, so a move still preserves volume.
+        terms, rest = np.hstack([seen, self._bend(seen)]), parameters - seen @ self.directions
+        terms, rest = terms - terms.mean(axis=0), (rest - rest.mean(axis=0)) * self.model.free
+        ridge = np.diag((1 - trust) / 4 * (terms**2).sum(axis=0) + 1e-9)
+        slopes = np.linalg.solve(terms.T @ terms + ridge, terms.T @ rest)
+        self.directions, self.curvature = self.directions + slopes[:-2], slopes[-2:]

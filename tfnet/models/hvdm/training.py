@@ -7,16 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtri
 
-from tfnet.models.diagnostics import MAX_RHAT, MIN_ESS, convergence
+from tfnet.models.diagnostics import MAX_RHAT, convergence, has_converged
 from tfnet.models.hvdm.basis import ActivityBasis
 from tfnet.models.hvdm.collapsed import Collapsed, Mode
 from tfnet.models.hvdm.kinetics import Clock
+from tfnet.models.hvdm.noise import smoother
 from tfnet.models.hvdm.profiles import Profiles, Whitened
 from tfnet.models.hvdm.sampler import Sampler
+from tfnet.models.layout import Layout
 
 FITS, FLAT, MISFIT = "", "does not respond", "does not fit"
 CURVE_DRAWS = 96
-_MAX_ROUNDS = 6
+_CHAINS, _WARM_UP, _SWEEPS, _MAX_SWEEPS = 8, 24, 256, 12_000
 _RESPONSE_CHI2 = 12.0
 _RESTING_Z = 3.0
 _RESTING_CV = 0.1
@@ -65,7 +67,7 @@ class Training:
 
     @property
     def converged(self) -> bool:
-        return self.rhat < MAX_RHAT and self.ess > MIN_ESS
+        return has_converged(self.rhat, self.ess)
 
 
 def diagnose(draws: dict[str, np.ndarray]) -> tuple[float, float]:
@@ -78,9 +80,17 @@ def spaced(draws: np.ndarray) -> np.ndarray:
     return flat[np.linspace(0, len(flat) - 1, min(CURVE_DRAWS, len(flat))).astype(int)]
 
 
-def _verdicts(model: Collapsed, mode: Mode) -> np.ndarray:
+def _scatter(model: Collapsed, mode: Mode, layout: Layout) -> np.ndarray:
+    """Each gene's variance in the residuals that no curve could remove: noise, as against a wrong shape."""
+    gains, log_rates, _ = model.split(mode.parameters)
+    residual = model.genes.residual - gains[:, None] * (model.regressors(log_rates) @ mode.coefficients)
+    rough, observed = np.eye(len(layout)) - smoother(layout), model.genes.root_weights > 0
+    return ((residual @ rough) ** 2 * observed).sum(axis=1) / np.maximum(observed @ np.diag(rough), 1)
+
+
+def _verdicts(model: Collapsed, mode: Mode, layout: Layout) -> np.ndarray:
     total, dof = model.genes.total, np.maximum(model.genes.dof, 1)
-    typical = max(float(np.quantile(mode.variances, 0.5, method="lower")), 0.5)
+    typical = np.maximum(max(np.quantile(mode.variances, 0.5, method="lower"), 0.5), _scatter(model, mode, layout))
     expected = dof * typical
     unexplained = (mode.misfit - expected) / np.maximum(total - expected, 1e-9)
     # An anchor is given more rope: without it the rates lose their scale.
@@ -115,7 +125,7 @@ def _consensus(
             rival = Collapsed(basis, other.whiten(genes[used]), anchors[used])
             if (rival_mode := rival.consensus()).log_density > mode.log_density + 5:
                 data, model, mode = other, rival, rival_mode
-        misfit[used], verdicts[used] = mode.misfit, _verdicts(model, mode)
+        misfit[used], verdicts[used] = mode.misfit, _verdicts(model, mode, data.layout)
         if (verdicts[used] == FITS).all():
             if _has_signal(model, mode):
                 return data, model, mode, verdicts, misfit
@@ -148,8 +158,8 @@ def resting_variances(genes: Whitened, variances: np.ndarray) -> np.ndarray:
 class _Reporter:
     """Turns the sampler's draws into rates and activity on the reported scale."""
 
-    def __init__(self, data: Profiles, genes: np.ndarray, sampler: Sampler, reference: int, signs: np.ndarray) -> None:
-        self.data, self.sampler, self.reference, self.signs = data, sampler, reference, signs
+    def __init__(self, data: Profiles, genes: np.ndarray, sampler: Sampler, signs: np.ndarray) -> None:
+        self.data, self.sampler, self.signs = data, sampler, signs
         model, table = sampler.model, sampler.table
         self.levels = np.einsum("grs,gs->gr", model.genes.resting, data.values[genes])
         by_gene = zip(model.genes.resting, table.centres, strict=True)
@@ -170,7 +180,7 @@ class _Reporter:
         levels = self.levels - sensitivity[..., None] * leaks
         rates = np.where(np.isnan(model.anchors), np.exp(log_rates), model.anchors)
 
-        scale = sensitivity[..., self.reference, None]
+        scale = sensitivity[..., :1]
         sensitivity, coefficients = sensitivity / scale, coefficients * scale
         activity = coefficients @ model.basis.at_samples().T
         # Known signs of regulation decide whether the TF rises or falls; without them it rises.
@@ -199,47 +209,60 @@ class _Reporter:
         return draws, coefficients, resting, state
 
 
-def train(
-    data: Profiles,
-    basis: ActivityBasis,
-    genes: np.ndarray,
-    anchors: np.ndarray,
-    signs: np.ndarray,
-    rng: np.random.Generator,
-    thorough: bool = True,
-) -> tuple[Training, Profiles]:
-    """Fit the training genes; the first that fits is the reference. `thorough` samples until the chains converge.
+class Trainer:
+    """Fits the training genes; the first that fits is the reference.
 
-    Also returns the data with the kind of replicate effect, added or multiplied, that the genes prefer.
+    Attributes
+    ----------
+    data
+        With the kind of replicate effect, added or multiplied, that the genes prefer.
     """
-    data, model, mode, verdicts, misfit = _consensus(data, basis, genes, anchors)
-    used = np.flatnonzero(verdicts == FITS)
-    model = model.pruned(mode)
-    sampler = Sampler(model, mode, 16 if thorough else 4, rng)
-    sampler.warm_up(24 if thorough else 8)
-    reporter = _Reporter(data, genes[used], sampler, 0, signs[used])
-    runs: list[tuple[np.ndarray, np.ndarray]] = []
-    for _ in range(_MAX_ROUNDS if thorough else 1):
-        runs.append(sampler.run((256 if thorough else 32) * max(len(runs), 1)))
-        draws, coefficients, resting, state = reporter.report(*(np.hstack(part) for part in zip(*runs, strict=True)))
-        rhat, ess = diagnose(draws)
-        if rhat < MAX_RHAT - 0.0005 and ess > 1.1 * MIN_ESS:
-            break
-    estimates = {name: np.median(values, axis=(0, 1)) for name, values in draws.items()}
-    estimates["activity"] = draws["activity"].mean(axis=(0, 1))
-    curves, curve_draws = model.basis.curves(coefficients.mean(axis=(0, 1))), model.basis.curves(spaced(coefficients))
-    return Training(
-        basis.clock,
-        verdicts,
-        misfit,
-        used,
-        mode.variances,
-        draws,
-        estimates,
-        curves,
-        curve_draws,
-        resting,
-        state,
-        rhat,
-        ess,
-    ), data
+
+    def __init__(
+        self,
+        data: Profiles,
+        basis: ActivityBasis,
+        genes: np.ndarray,
+        anchors: np.ndarray,
+        signs: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:
+        self.data, model, self.mode, self.verdicts, self.misfit = _consensus(data, basis, genes, anchors)
+        self.used = np.flatnonzero(self.verdicts == FITS)
+        self.sampler = Sampler(model.pruned(self.mode), self.mode, _CHAINS, rng)
+        self.sampler.adapt(self.sampler.run(_WARM_UP)[0][:, _WARM_UP // 4 :])
+        self.reporter = _Reporter(self.data, genes[self.used], self.sampler, signs[self.used])
+        self.runs: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def sample(self, sweeps: int) -> Training:
+        """The posterior once the chains are this long."""
+        while (done := sum(run[0].shape[1] for run in self.runs)) < sweeps:
+            self.runs.append(self.sampler.run(min(max(done, _WARM_UP), sweeps - done)))
+            self.sampler.adapt(np.hstack([run[0] for run in self.runs]))
+        parameters, coefficients = (np.hstack(part) for part in zip(*self.runs, strict=True))
+        draws, coefficients, resting, state = self.reporter.report(parameters, coefficients)
+        estimates = {name: np.median(values, axis=(0, 1)) for name, values in draws.items()}
+        estimates["activity"] = draws["activity"].mean(axis=(0, 1))
+        basis = self.sampler.model.basis
+        return Training(
+            basis.clock,
+            self.verdicts,
+            self.misfit,
+            self.used,
+            self.mode.variances,
+            draws,
+            estimates,
+            basis.curves(coefficients.mean(axis=(0, 1))),
+            basis.curves(spaced(coefficients)),
+            resting,
+            state,
+            *diagnose(draws),
+        )
+
+    def converge(self, longest: int = _MAX_SWEEPS) -> Training:
+        """Lengthen the chains until they agree, or are `longest`."""
+        sweeps = _SWEEPS
+        while not (training := self.sample(sweeps)).converged and sweeps < longest:
+            # R-hat's excess over 1 falls in proportion to the length.
+            sweeps = int(min(sweeps * np.clip(1.2 * (training.rhat - 1) / (MAX_RHAT - 1), 1.4, 4), longest))
+        return training
