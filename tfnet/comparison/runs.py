@@ -76,7 +76,7 @@ class Run:
     def _fit(self, outcome: Outcome) -> None:
         estimator, adata = clone(self.method, safe=False), self.split.data()
         samples, activity = adata.obs_names, None
-        with _measured(outcome):
+        with measured(outcome):
             estimator.fit(adata)
             edges = estimator.predict(adata)
             if self.with_activity and hasattr(estimator, "transform"):
@@ -136,7 +136,7 @@ def describe(error: BaseException) -> str:
 
 
 @contextmanager
-def _measured(outcome: Outcome) -> Iterator[None]:
+def measured(outcome: Outcome) -> Iterator[None]:
     """Record the wall time, and the most that the process grew. Tracing allocations would slow the fit."""
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
         libc.malloc_trim(0)  # or the fit would grow unseen into what earlier ones freed

@@ -11,6 +11,7 @@ from importlib.metadata import version
 import pandas as pd
 from anndata import AnnData
 from xlsxwriter import Workbook
+from xlsxwriter.exceptions import FileCreateError
 
 from tfnet.errors import TfnetError
 from tfnet.experiment import store
@@ -45,13 +46,17 @@ def write_excel(adata: AnnData, path: PathLike, key: str | None = None) -> None:
                 f"{MAX_ROWS:,} and {MAX_COLUMNS:,}. Keep fewer genes, or write tables with tn.io.write_table."
             )
     content = io.BytesIO()
-    with Workbook(content, {"in_memory": True}) as book:
-        taken: set[str] = set()
-        for number, (title, table) in enumerate(sheets, start=1):
-            title = re.sub(r"[][:*?/\\'\x00-\x1f]", "_", title)[:28]
-            _fill(book, f"{title} {number}" if title.lower() in taken else title, table)
-            taken.add(title.lower())
+    # Rows go to scratch files as they are written: holding every cell takes four times the memory.
     with atomic(path) as temporary:
+        try:
+            with Workbook(content, {"constant_memory": True, "tmpdir": temporary.parent}) as book:
+                taken: set[str] = set()
+                for number, (title, table) in enumerate(sheets, start=1):
+                    title = re.sub(r"[][:*?/\\'\x00-\x1f]", "_", title)[:28]
+                    _fill(book, f"{title} {number}" if title.lower() in taken else title, table)
+                    taken.add(title.lower())
+        except FileCreateError as error:
+            raise error.args[0] from None
         temporary.write_bytes(content.getvalue())
 
 
@@ -89,12 +94,13 @@ def _fill(book: Workbook, title: str, table: pd.DataFrame) -> None:
         sheet.write_string(0, at, str(name), heading)
         longest = max(len(str(cell)) for cell in [name, *([] if column.dtype.kind in "biuf" else column.iloc[:200])])
         sheet.set_column(at, at, min(max(longest + 4, 11), 50))
-        for row, (value, missing) in enumerate(zip(column.tolist(), column.isna().tolist(), strict=True), start=1):
+    for row, cells in enumerate(table.astype(object).where(table.notna(), None).to_numpy().tolist(), start=1):
+        for at, value in enumerate(cells):
             if isinstance(value, bool):
                 sheet.write_boolean(row, at, value)
             elif isinstance(value, int | float) and math.isfinite(value):
                 sheet.write_number(row, at, value)
-            elif not missing:
+            elif value is not None:
                 sheet.write_string(row, at, str(value), text)
     sheet.freeze_panes(1, 0)
     sheet.autofilter(0, 0, len(table), max(table.shape[1] - 1, 0))
