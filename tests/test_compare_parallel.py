@@ -29,26 +29,47 @@ def study(extra, **options):
     return tn.compare(methods, task, **options).drop(columns=["seconds", "memory_mb"])
 
 
+def refits(**options):
+    """A fit of several TFs, and refits on subsets of one's training genes."""
+    adata = tn.simulate(n_genes=200, n_targets=15, n_tfs=2, prior=True)
+    edges = tn.HVDMFit(**options).fit(adata).predict(adata)
+    return edges, tn.tl.robustness(adata, tf="TF1", sizes=[3], n_subsets=2, **options).summary
+
+
+def assert_same_refits(found, expected):
+    for ours, theirs in zip(found, expected, strict=True):
+        pd.testing.assert_frame_equal(ours, theirs)
+
+
 @pytest.fixture(scope="module")
 def serial():
     return study(tn.Correlation())
 
 
-def test_joblib_gives_the_serial_table_though_a_worker_is_lost(serial, tmp_path):
+@pytest.fixture(scope="module")
+def serial_refits():
+    return refits()
+
+
+def test_joblib_gives_the_serial_table_though_a_worker_is_lost(serial, serial_refits, tmp_path):
     pd.testing.assert_frame_equal(study(mortal(tmp_path / "died"), n_jobs=2), serial, check_exact=True)
     assert (tmp_path / "died").exists()
+    assert_same_refits(refits(n_jobs=2), serial_refits)
 
 
-def test_dask_gives_the_serial_table_though_a_worker_is_lost_and_gives_up_on_a_killer(serial, tmp_path):
+def test_dask_gives_the_serial_table_though_a_worker_is_lost_and_gives_up_on_a_killer(serial, serial_refits, tmp_path):
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
-        distributed.LocalCluster(**options, scheduler_kwargs={"allowed_failures": 1}) as cluster,
+        distributed.LocalCluster(**options, scheduler_kwargs={"allowed_failures": 0}) as cluster,
         distributed.Client(cluster),
         joblib.parallel_config(backend="dask"),
     ):
         pd.testing.assert_frame_equal(study(mortal(tmp_path / "died")), serial, check_exact=True)
         assert (tmp_path / "died").exists()
+        with distributed.get_task_stream() as sent:
+            assert_same_refits(refits(), serial_refits)
+        assert len(sent.data) >= 3
         assert "KilledWorker" in tn.compare(mortal(None), tn.simulate(n_genes=200))["error"].item()
 
 
