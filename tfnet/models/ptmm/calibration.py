@@ -1,11 +1,12 @@
 """From evidence to probabilities, with the prior as a faulty answer key.
 
 Every clue to an edge is computed without the gene's own prior edges, so how well it predicts them shows how far it
-can be trusted. A true edge is in the prior with probability `recall`, if the prior covers the gene at all. A share
-`false` of the prior's edges falls on genes at random.
+can be trusted. Among the genes that the prior covers, it holds a true edge with probability `recall`, and a share
+`false` of its edges falls on genes at random.
 
-Two readings compete. In the trusting one, the linear model's evidence is about right, and strong edges that the prior
-lacks show that it is incomplete. In the wary one, an edge is only as likely as such edges are to be in the prior.
+Three readings compete. In the trusting one, the linear model's evidence is about right, and strong edges that the
+prior lacks show that it is incomplete. In the wary one, an edge is only as likely as such edges are to be in the
+prior. In the empty one, the prior has nothing to do with the data.
 """
 
 from __future__ import annotations
@@ -15,82 +16,88 @@ from functools import cached_property
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
-from scipy.special import expit, logit
+from scipy.special import expit
 
-from tfnet.models.ptmm.edges import Pairs, Prior, covered_genes
+from tfnet.models.ptmm.edges import Pairs, Prior
 
-_SAMPLE = 30_000
-_MIN_RECALL = 0.3  # below it, a model that is simply wrong would pass for an incomplete prior
+_SAMPLE = 20_000
+_MIN_RECALL = 0.2  # below it, a model that is simply wrong would pass for an incomplete prior
+_DECISIVE = 5.0
 _MAX_RECALL = 0.85  # when a missing prior edge is counted against an edge
 _MIN_GAIN = 4.0  # log likelihood; a pair of neighbours counts twice in it
-_SLOPES = 6
+_COVERAGE = 1.5  # the log odds that the prior's makers looked at a gene for which they list nothing
+
+# A truncated Gaussian: mean, standard deviation, lower and upper limit.
+Belief = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
 class Reading:
-    """Truncated Gaussian priors of the parameters, and the evidence at which it starts to count for less.
-
-    The parameters are the intercept; the slopes of log regulon size, evidence for, evidence against,
-    neighbours, and neighbours beyond 2; and the logits of recall, the false share and coverage.
-    """
+    """Beliefs about each clue's slope and the logits of the faults; and the evidence that starts to count for less."""
 
     name: str
-    priors: list[tuple[float, float, float, float]]
+    slopes: dict[str, Belief]
+    recall: Belief = (3, 1, 3, 3)
+    false: Belief = (0.3, 0.4, -2, 4)
     knee: float = 1.5
 
-    @cached_property
-    def columns(self) -> np.ndarray:
-        """The priors' means, standard deviations, and lower and upper limits."""
-        return np.array(self.priors).T
-
     def soften(self, evidence: np.ndarray) -> np.ndarray:
-        return self.knee * np.arcsinh(evidence / self.knee)
+        """`knee * arcsinh(evidence / knee)`, at a fraction of the cost."""
+        size = np.abs(evidence) * (1 / self.knee)
+        return np.copysign(self.knee * np.log(size + np.sqrt(size * size + 1)), evidence)
 
 
-_OFF = (0, 1, 0, 0)
-_RATE = [(0, 1, -9, 9), (1, 0.3, 0, 2)]
-_COVERAGE = (1.5, 0.7, -9, 9)
-_FAULTS = [(3, 1, 3, 3), (0.3, 0.4, -2, 4), _COVERAGE]
-_NEARBY = [(0, 0.7, 0, 9), (0, 0.3, -1, 1)]
-_EVIDENCE = [(1, 0.05, 0, 1), (1, 0.1, 0, 1)]
+_RATE: dict[str, Belief] = {"intercept": (0, 1, -9, 9), "size": (1, 0.3, 0, 2)}
+_NEARBY: dict[str, Belief] = {"neighbours": (0, 0.7, 0, 9), "close_neighbours": (0, 0.3, -1, 1)}
+EMPTY = Reading("empty", _RATE)
+_NEIGHBOURS = Reading("neighbours", _RATE | _NEARBY)
+WARY = Reading("wary", _RATE | _NEARBY | {"for": (0.2, 0.3, 0, 1), "against": (0.2, 0.3, 0, 1)}, (2.5, 0.7, 1, 4))
 TRUSTING = Reading(
     "trusting",
-    [(0, 0.5, -9, 0.3), _RATE[1], *_EVIDENCE, *[_OFF] * 2, (1.2, 1, -4, 5), (-0.5, 0.7, -2.5, 4), _COVERAGE],
+    {"intercept": (0, 0.5, -9, 0.3), "size": (1, 0.3, 0, 2), "for": (1, 0.05, 0, 1), "against": (1, 0.1, 0, 1)},
+    recall=(1.2, 1, -4, 5),
+    false=(-0.5, 0.7, -2.5, 4),
     knee=20,
 )
-WARY = Reading("wary", [*_RATE, (0.2, 0.3, 0, 1), (0.2, 0.3, 0, 1), *_NEARBY, *_FAULTS])
-_NEIGHBOURS = Reading("neighbours", [*_RATE, *[_OFF] * 2, *_NEARBY, *_FAULTS])
-EMPTY = Reading("empty", [*_RATE, *[_OFF] * 4, *_FAULTS])
 
 
-@dataclass(frozen=True)
-class Clues:
-    """Genes x TFs evidence from expression and from the neighbours' prior edges."""
+def _clues(reading: Reading, size: np.ndarray, near: np.ndarray, evidence: np.ndarray) -> list[np.ndarray]:
+    """The reading's clues, from the log regulon size, the neighbours' score and the linear model's evidence."""
+    softened = reading.soften(evidence)
+    clues = {"intercept": np.ones_like(size), "size": size}
+    clues |= {"for": np.maximum(softened, 0), "against": np.minimum(softened, 0)}
+    clues |= {"neighbours": near, "close_neighbours": np.maximum(near - 2, 0)}
+    return [clues[name] for name in reading.slopes]
 
-    evidence: np.ndarray
-    neighbours: np.ndarray
 
-
-def base_log_odds(prior: Pairs) -> np.ndarray:
-    """Each TF's log odds of regulating a gene, from the size of its regulon."""
-    return logit(np.minimum((prior.per_tf() + 0.5) / (covered_genes(prior).sum() + 1), 0.5))
+def _stray_rate(prior: Prior) -> np.ndarray:
+    """Each TF's false edges per gene, if all were false. Some grow with its regulon, and some fall on any TF alike."""
+    rate = expit(prior.base_log_odds)
+    return np.minimum((rate + rate.mean()) / 2, 1.5 * rate)
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """A logistic model of true edges, and the faults of the prior."""
+    """A logistic model of true edges, and the faults of the prior.
+
+    Attributes
+    ----------
+    parameters
+        The reading's slopes, then the logits of recall and the false share.
+    """
 
     reading: Reading
     parameters: np.ndarray
     prior: Prior
+    neighbours: np.ndarray
 
     @property
     def recall(self) -> float:
-        return float(expit(self.parameters[_SLOPES])) if self.reading is TRUSTING else _MAX_RECALL
+        return float(expit(self.parameters[-2])) if self.reading is TRUSTING else _MAX_RECALL
 
     @property
     def false(self) -> float:
-        return float(expit(self.parameters[-2]))
+        return float(expit(self.parameters[-1]))
 
     @property
     def supported(self) -> bool:
@@ -98,130 +105,123 @@ class Calibration:
         return self.reading is not EMPTY
 
     @classmethod
-    def fit(cls, prior: Prior, clues: Clues, draws: np.ndarray, like: Calibration | None = None) -> Calibration:
-        """Maximise the posterior on all prior edges and an importance sample of the other pairs.
+    def fit(
+        cls,
+        prior: Prior,
+        neighbours: np.ndarray,
+        genes: np.ndarray,
+        evidence: np.ndarray,
+        draws: np.ndarray,
+        last: Calibration | None,
+        choose: bool,
+    ) -> Calibration:
+        """Maximise the posterior on these genes' prior edges and an importance sample of their other pairs.
 
-        The reading is that of `like`, or else is chosen.
+        `draws` are uniform numbers, one for each pair. The reading is that of `last` unless `choose` is set.
         """
-        known, base = prior.pairs, base_log_odds(prior.pairs)
-        chance = np.exp(np.minimum(np.maximum(clues.evidence, clues.neighbours) + base.astype(np.float32), 0))
-        budget = max(_SAMPLE, len(known))
-        chance *= np.float32(budget / chance.sum())
-        chance += (expit(base) * budget / expit(base).sum() / len(chance)).astype(np.float32)
+        known, base = prior.pairs.of_genes(genes)[0], prior.base_log_odds
+        near = neighbours[genes]
+        chance = np.exp(np.minimum(np.maximum(evidence, near) + base.astype(np.float32), 0))
+        chance *= np.float32(_SAMPLE / chance.sum())
+        chance += (expit(base) * _SAMPLE / expit(base).sum() / len(chance)).astype(np.float32)
         chance[known.index] = 1
-        chance[prior.loops.index] = 0
+        chance[prior.loops.of_genes(genes)[0].index] = 0
         pairs = Pairs.where(draws < chance)
         weight = 1 / np.minimum(chance[pairs.index], 1).astype(float)
         label = pairs.read(known, np.ones(len(known))) > 0
-        neighbours = clues.neighbours[pairs.index]
-        has_label = known.per_gene() > 0
 
         def attempt(reading: Reading) -> tuple[Calibration, float]:
-            evidence = reading.soften(clues.evidence[pairs.index])
-            columns = [np.ones(len(pairs)), (base - base.mean())[pairs.tf], np.maximum(evidence, 0)]
-            design = np.array([*columns, np.minimum(evidence, 0), neighbours, np.maximum(neighbours - 2, 0)])
-            sample = _Sample(reading, pairs, design, base.mean(), expit(base)[pairs.tf], label, weight, has_label)
-            parameters, loss = sample.maximise()
-            return cls(reading, parameters, prior), loss
+            design = np.array(_clues(reading, (base - base.mean())[pairs.tf], near[pairs.index], evidence[pairs.index]))
+            sample = _Sample(design, base.mean(), _stray_rate(prior)[pairs.tf], label, weight)
+            parameters, loss = sample.maximise(reading)
+            return cls(reading, parameters, prior, neighbours), loss
 
-        if like is not None:
-            return attempt(like.reading)[0]
+        if last is not None and not choose:
+            return attempt(last.reading)[0]
         # A gene's label leaks a little into its evidence, through the other targets' weights, but not into its
         # neighbours' score. So the neighbours alone decide whether the prior has anything to do with the data.
         empty, empty_loss = attempt(EMPTY)
-        if attempt(_NEIGHBOURS)[1] > empty_loss - _MIN_GAIN:
+        if last is None and attempt(_NEIGHBOURS)[1] > empty_loss - _MIN_GAIN:
             return empty
         (trusting, trusting_loss), (wary, wary_loss) = attempt(TRUSTING), attempt(WARY)
-        # The wary reading has more freedom, so it must win by a margin.
-        margin = 0.05 * (empty_loss - wary_loss)
+        # The wary reading has more freedom, so it must win by a margin: the larger, the more of the linear model's
+        # edges are in the prior, or the more of the prior's edges that model confirms.
+        agreement = max(trusting.recall - 0.5, (evidence[known.index] > _DECISIVE).sum() / max(len(known), 1) - 0.3)
+        margin = 0.3 * agreement * max(empty_loss - wary_loss, 0)
         return trusting if trusting.recall > _MIN_RECALL and trusting_loss < wary_loss + margin else wary
 
     def from_expression(self, evidence: np.ndarray) -> np.ndarray:
-        """What the evidence adds to the log odds."""
-        favour, against = map(float, self.parameters[2:4])
-        softened = self.reading.soften(evidence)
-        return (favour - against) * np.maximum(softened, 0) + against * softened
+        """What the evidence adds to the log odds, without the other clues."""
+        slope = dict(zip(self.reading.slopes, self.parameters, strict=False))
+        return np.where(evidence > 0, slope.get("for", 0), slope.get("against", 0)) * self.reading.soften(evidence)
 
-    def _log_odds(self, clues: Clues) -> np.ndarray:
-        """From all but the gene's own prior edges."""
-        intercept, size, _, _, neighbours, beyond = map(float, self.parameters[:_SLOPES])
-        base = base_log_odds(self.prior.pairs)
-        log_odds = self.from_expression(clues.evidence)
-        log_odds += (intercept + base.mean() + size * (base - base.mean())).astype(np.float32)
-        if self.reading is WARY:
-            log_odds += neighbours * clues.neighbours
-            log_odds += beyond * np.maximum(clues.neighbours - 2, 0)
-        return log_odds
-
+    @cached_property
     def _stray(self) -> np.ndarray:
         """For each TF, the chance that a gene that it does not regulate has a prior edge from it."""
-        return self.false * expit(base_log_odds(self.prior.pairs))
+        return self.false * _stray_rate(self.prior)
 
+    @cached_property
     def label_log_odds(self) -> np.ndarray:
         """What each prior edge adds to its log odds."""
         confidence = self.prior.confidence
-        return np.log(self.recall / self._stray()[self.prior.pairs.tf] * confidence / confidence.mean())
+        return np.log(self.recall / self._stray[self.prior.pairs.tf] * confidence / confidence.mean())
 
-    def posterior(self, clues: Clues) -> np.ndarray:
-        """Genes x TFs log odds, from the clues and the gene's own prior edges."""
-        pairs = self.prior.pairs
-        log_odds = self._log_odds(clues)
-        labelled = log_odds[pairs.index] + self.label_log_odds()
-        bare = np.flatnonzero(pairs.per_gene() == 0)
-        silence = np.log1p(-self.recall / (1 + np.exp(-log_odds[bare]))).sum(axis=1) - self._stray().sum()
-        covered = np.ones(pairs.shape[0])
-        covered[bare] = expit(self.parameters[-1] + silence) if self.reading is TRUSTING else 0
+    def posterior(self, genes: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+        """These genes x TFs log odds, from the clues and the gene's own prior edges."""
+        base = self.prior.base_log_odds.astype(np.float32)
+        log_odds = np.full(evidence.shape, base.mean())
+        clues = _clues(self.reading, base - base.mean(), self.neighbours[genes], evidence)
+        for slope, clue in zip(self.parameters.tolist(), clues, strict=False):
+            log_odds += slope * clue
+        known, which = self.prior.pairs.of_genes(genes)
+        labelled = log_odds[known.index] + self.label_log_odds[which]
+
         # That the prior lacks an edge counts against it only as far as the prior covers the gene.
+        covered = np.minimum(known.per_gene(), 1)
+        if self.reading is TRUSTING:
+            silence = np.log1p(-self.recall * expit(log_odds[covered == 0])).sum(axis=1) - self._stray.sum()
+            covered[covered == 0] = expit(_COVERAGE + silence)
+        else:  # however strong the clues, some such edges are not in the prior
+            ceiling = float(expit(self.parameters[-2]))
+            log_odds = -np.log((np.exp(-log_odds) + (1 - ceiling)) / ceiling)
         log_odds += np.log1p(-self.recall * covered).astype(np.float32)[:, None]
-        log_odds[pairs.index] = labelled
+        log_odds[known.index] = labelled
         return log_odds
 
 
 @dataclass(frozen=True)
 class _Sample:
-    reading: Reading
-    pairs: Pairs
+    """Pairs with their clues (`design`), the rate of false edges, whether the prior lists them, and their weights."""
+
     design: np.ndarray
     offset: float
     rate: np.ndarray
     label: np.ndarray
     weight: np.ndarray
-    has_label: np.ndarray
 
     def _chances(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each pair's chance of a label if its gene is covered; its derivatives by the log odds, and by the faults."""
-        true = 1 / (1 + np.exp(-np.clip(self.offset + parameters[:_SLOPES] @ self.design, -30, 30)))
-        recall, false = expit(parameters[_SLOPES:-1])
+        """Each pair's chance of a label; and its derivatives by the log odds, and by the faults."""
+        true = 1 / (1 + np.exp(-np.clip(self.offset + parameters[:-2] @ self.design, -30, 30)))
+        recall, false = expit(parameters[-2:])
         stray = false * self.rate
         faults = np.array([true * (recall * (1 - recall)), (1 - true) * stray * (1 - false)])
         found = (recall - stray) * true
         return np.clip(stray + found, 1e-12, 1 - 1e-9), found * (1 - true), faults
 
-    def loss(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        """The negative log posterior, and its gradient."""
-        chance, slope, faults = self._chances(parameters)
-        seen = np.where(self.label, chance, chance - 1)
-        by_gene = self.pairs.per_gene(self.weight * np.log(np.abs(seen))) - np.logaddexp(0, -parameters[-1])
-        total = np.where(self.has_label, by_gene, np.logaddexp(by_gene, -np.logaddexp(0, parameters[-1])))
-        covered = np.exp(by_gene - total)
-        pull = self.weight * covered[self.pairs.gene] / seen
-        gradient = np.array([*self.design @ (pull * slope), *faults @ pull, (covered - expit(parameters[-1])).sum()])
-        mean, sd = self.reading.columns[:2]
-        distance = (parameters - mean) / sd
-        return float(0.5 * distance @ distance - total.sum()), distance / sd - gradient
-
-    def maximise(self) -> tuple[np.ndarray, float]:
+    def maximise(self, reading: Reading) -> tuple[np.ndarray, float]:
         """The best parameters and their loss, found in units in which each has about one standard error."""
-        start, sd, low, high = self.reading.columns
-        chance, slope, faults = self._chances(start)
-        slopes = np.vstack([self.design * slope, faults])
-        information = slopes**2 @ (self.has_label[self.pairs.gene] * self.weight / (chance * (1 - chance)))
-        unit = (np.append(information, 0.1 * self.has_label.sum()) + sd**-2.0) ** -0.5
+        mean, sd, low, high = np.array([*reading.slopes.values(), reading.recall, reading.false]).T
+        chance, slope, faults = self._chances(mean)
+        information = np.vstack([self.design * slope, faults]) ** 2 @ (self.weight / (chance * (1 - chance)))
+        unit, unlisted = (information + sd**-2.0) ** -0.5, 1.0 - self.label
 
         def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = self.loss(scaled * unit)
-            return value, gradient * unit
+            chance, slope, faults = self._chances(scaled * unit)
+            seen, distance = chance - unlisted, (scaled * unit - mean) / sd
+            pull = self.weight / seen
+            gradient = distance / sd - np.concatenate([self.design @ (pull * slope), faults @ pull])
+            return float(0.5 * distance @ distance - self.weight @ np.log(np.abs(seen))), gradient * unit
 
-        bounds, options = Bounds(low / unit, high / unit), {"gtol": 0.1, "maxiter": 40}
-        found = minimize(loss, start / unit, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+        bounds, options = Bounds(low / unit, high / unit), {"gtol": 0.1, "maxiter": 60}
+        found = minimize(loss, mean / unit, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
         return found.x * unit, float(found.fun)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.special import logit
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,12 @@ class Pairs:
 
     def take(self, keep: np.ndarray) -> Pairs:
         return Pairs(self.gene[keep], self.tf[keep], self.shape)
+
+    def of_genes(self, genes: np.ndarray) -> tuple[Pairs, np.ndarray]:
+        """The pairs of these genes, which are numbered anew; and the positions that they had."""
+        counts = self.starts[genes + 1] - self.starts[genes]
+        which = np.repeat(self.starts[genes + 1] - counts.cumsum(), counts) + np.arange(counts.sum())
+        return Pairs(np.repeat(np.arange(len(genes)), counts), self.tf[which], (len(genes), self.shape[1])), which
 
     def matrix(self, values: np.ndarray) -> sparse.csr_array:
         return sparse.csr_array((values, self.tf, self.starts), shape=self.shape)
@@ -94,11 +101,16 @@ class Prior:
         keep = self.own_gene[self.pairs.tf] != self.pairs.gene
         return Prior(self.pairs.take(keep), self.sign[keep], self.confidence[keep], self.own_gene)
 
+    @cached_property
+    def covered(self) -> np.ndarray:
+        """The genes to take the prior's word on: those with an edge and, the fewer its TFs, the more of the others."""
+        covered = self.pairs.per_gene() > 0
+        others = np.flatnonzero(~covered)
+        count = int(len(others) / (1 + (self.pairs.shape[1] / 8) ** 3))
+        covered[others[np.linspace(0, len(others) - 1, count).astype(int)]] = True
+        return covered
 
-def covered_genes(prior: Pairs) -> np.ndarray:
-    """The genes to take the prior's word on: those with an edge and, the fewer its TFs, the more of the others."""
-    covered = prior.per_gene() > 0
-    others = np.flatnonzero(~covered)
-    count = int(len(others) / (1 + (prior.shape[1] / 8) ** 3))
-    covered[others[np.linspace(0, len(others) - 1, count).astype(int)]] = True
-    return covered
+    @cached_property
+    def base_log_odds(self) -> np.ndarray:
+        """Each TF's log odds of regulating a gene, from the size of its regulon."""
+        return logit(np.minimum((self.pairs.per_tf() + 0.5) / (self.covered.sum() + 1), 0.5))

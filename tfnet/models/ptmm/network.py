@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.special import expit, logsumexp
+from scipy.special import expit, logit, logsumexp
 
 from tfnet.models.ptmm import slab
-from tfnet.models.ptmm.calibration import TRUSTING, WARY, Calibration, Clues, base_log_odds
-from tfnet.models.ptmm.edges import Pairs, Prior, covered_genes
-from tfnet.models.ptmm.factors import Activities, Factors, Support
+from tfnet.models.ptmm.calibration import TRUSTING, WARY, Calibration
+from tfnet.models.ptmm.edges import Pairs, Prior
+from tfnet.models.ptmm.factors import Factors, Support
 from tfnet.models.ptmm.neighbours import neighbour_scores
 from tfnet.models.ptmm.noise import Profiles, squares
-from tfnet.models.ptmm.scan import scan
+from tfnet.models.ptmm.scan import Scanner
 
-_FIRST_STEPS = 8
+_FIRST_STEPS = 5
 _STEPS = 3
-_RECRUIT = -0.5  # the log odds from which a new edge informs the activities
+_RECRUIT = 0.0  # the log odds from which a new edge informs the activities
 _CHANCE_SPREAD = 2.0
+_TEACHING_PAIRS = 2_500_000  # the most that the calibration sees
 MIN_PROBABILITY = 0.005
 MAX_NEW_EDGES = 50
 
@@ -58,11 +58,11 @@ def fit_network(
 ) -> Network:
     """Learn the edges. `tick` is called after each round."""
     prior = given.without_loops()
-    known = prior.pairs
-    neighbours = neighbour_scores(profiles.white, known)
-    draws = rng.random(known.shape, dtype=np.float32)
-    base, nothing = base_log_odds(known), sparse.csr_array(known.shape)
-    support = Support(known, 1 + np.log(prior.confidence), prior.sign)
+    neighbours = neighbour_scores(profiles.white, prior)
+    teachers = np.flatnonzero(prior.covered)
+    teachers = teachers[:: -(-len(teachers) * prior.pairs.shape[1] // _TEACHING_PAIRS)]
+    draws = rng.random((len(teachers), prior.pairs.shape[1]), dtype=np.float32)
+    support = Support(prior.pairs, 1 + np.log(prior.confidence), prior.sign)
     factors = Factors.start(profiles, support)
     activities = factors.activities(profiles)
     changes: list[float] = []
@@ -71,42 +71,42 @@ def fit_network(
     for iteration in range(max_iter):
         for step in range(_STEPS if iteration else _FIRST_STEPS):
             factors = factors.improve(profiles, activities, support)
-            activities = factors.activities(profiles)
             # Unless the TFs explain the genes, what they fit is largely shared noise, and must stay in its estimate.
             if step == 1 and iteration in (1, 2) and calibration and calibration.reading is TRUSTING:
-                profiles = profiles.refit(activities.fitted(factors.noise_sd) @ profiles.noise.colouring)
-                activities = factors.activities(profiles)
+                fitted = factors.activities(profiles).fitted(factors.noise_sd)
+                profiles = profiles.refit(fitted @ profiles.noise.colouring)
+            activities = factors.activities(profiles)
         after = activities.mean[:-1] @ profiles.noise.colouring
         changes.append(_change(before, after))
         before = after
-        blind = scan(profiles, factors, activities, base, nothing)
-        clues = Clues(blind.evidence, neighbours)
-        calibration = Calibration.fit(prior, clues, draws, calibration if iteration > 1 else None)
+
+        scanner = Scanner(profiles, factors, activities)
+        scans = [scanner.scan(genes, prior.base_log_odds) for genes in scanner.blocks(teachers)]
+        evidence, similarity = np.vstack([s.evidence for s in scans]), np.vstack([s.similarity for s in scans])
+        calibration = Calibration.fit(prior, neighbours, teachers, evidence, draws, calibration, iteration < 2)
+        edges = _weigh(scanner, calibration, given, support.pairs)
         tick()
         if converged := changes[-1] < tol or not calibration.supported:
             break
-        support = _support(calibration, clues)
+        # No edge leaves the support, so the rounds cannot cycle. One that the data reject loses its weight.
+        keep = (edges.log_odds > _RECRUIT) | (edges.pairs.read(support.pairs, np.ones(len(support.pairs))) > 0)
+        keep &= prior.own_gene[edges.pairs.tf] != edges.pairs.gene
+        pairs = edges.pairs.take(keep)
+        support = Support(pairs, np.minimum(edges.other_log_odds[keep], 3), pairs.read(prior.pairs, prior.sign))
 
     assert calibration is not None
-    labels = known.matrix(calibration.label_log_odds() - np.log1p(-calibration.recall))
-    informed = scan(profiles, factors, activities, base, labels)
-    log_odds = calibration.posterior(replace(clues, evidence=informed.evidence))
-    log_odds[prior.loops.index] = base[prior.loops.tf] + np.log1p(-calibration.recall)
-    untested = given.pairs.take(given.own_gene[given.pairs.tf] == given.pairs.gene)
-    log_odds[untested.index] = np.log(1 / calibration.false - 1)
-    pairs = _worth_reporting(log_odds, given.pairs)
+    pairs = edges.pairs
     sign = pairs.read(given.pairs, given.sign)
     lean = np.where(sign == 0, factors.lean[pairs.tf], factors.trust * sign)
-    weight, variance, _ = slab.moments(informed.product[pairs.index], informed.norm[pairs.index], lean)
-    unit = informed.noise_sd[pairs.gene]
-    supported = np.full(len(base), float(calibration.supported))
+    weight, variance, _ = slab.moments(edges.product, edges.norm, lean)
+    supported = np.full(pairs.shape[1], float(calibration.supported))
     if calibration.reading is WARY:
-        supported = _enrichment(blind.similarity, prior, factors.lean)
+        supported = _enrichment(prior.pairs.read(pairs, edges.similarity), similarity, prior, factors.lean)
     return Network(
         pairs,
-        log_odds[pairs.index].astype(float),
-        weight * unit,
-        np.sqrt(variance) * unit,
+        edges.log_odds,
+        weight * edges.noise_sd,
+        np.sqrt(variance) * edges.noise_sd,
         supported,
         factors,
         profiles,
@@ -116,13 +116,53 @@ def fit_network(
     )
 
 
-def _enrichment(similarity: np.ndarray, prior: Prior, lean: np.ndarray) -> np.ndarray:
+@dataclass(frozen=True)
+class _Edges:
+    """A `Scan` at some pairs, with their log odds: in all, and without the gene's expression."""
+
+    pairs: Pairs
+    log_odds: np.ndarray
+    other_log_odds: np.ndarray
+    product: np.ndarray
+    norm: np.ndarray
+    similarity: np.ndarray
+    noise_sd: np.ndarray
+
+
+def _weigh(scanner: Scanner, calibration: Calibration, given: Prior, support: Pairs) -> _Edges:
+    """Score all pairs, block by block, and keep those in the prior, in the support, or not negligible."""
+    n_genes, base = given.pairs.shape[0], calibration.prior.base_log_odds
+    unlisted = np.log1p(-calibration.recall)
+    parts = []
+    for genes in scanner.blocks(np.arange(n_genes)):
+        # The search must not be shy of unlisted TFs: what it leaves unexplained is taken for the gene's noise.
+        expected = np.tile(base.astype(np.float32), (len(genes), 1))
+        known, which = calibration.prior.pairs.of_genes(genes)
+        expected[known.index] += calibration.label_log_odds[which] - unlisted
+        scan = scanner.scan(genes, expected)
+        log_odds = calibration.posterior(genes, scan.evidence)
+
+        listed, loops = given.pairs.of_genes(genes)[0], given.loops.of_genes(genes)[0]
+        in_prior = loops.read(listed, np.ones(len(listed))) > 0
+        log_odds[loops.index] = np.where(in_prior, -logit(calibration.false), base[loops.tf] + unlisted)
+        keep = _not_negligible(log_odds)
+        keep[listed.index] = keep[support.of_genes(genes)[0].index] = True
+        at = Pairs.where(keep).index
+        # The regression will weigh the gene's expression again, so that part of the odds is taken out.
+        other = log_odds[at] - calibration.from_expression(scan.evidence[at])
+        numbers = [log_odds[at], other, scan.product[at], scan.norm[at], scan.similarity[at], scan.noise_sd[at[0]]]
+        parts.append([genes[at[0]], at[1], *numbers])
+    gene, tf, *columns = map(np.concatenate, zip(*parts, strict=True))
+    return _Edges(Pairs(gene, tf, given.pairs.shape), *(column.astype(float) for column in columns))
+
+
+def _enrichment(own: np.ndarray, others: np.ndarray, prior: Prior, lean: np.ndarray) -> np.ndarray:
     """The probability that each TF's prior targets follow its activity better than other genes do.
 
-    With free weights, any set of genes can reproduce a response that many genes share.
+    With free weights, any set of genes can reproduce a response that many genes share. `own` holds the similarity of
+    each prior edge, and `others` that of genes x TFs.
     """
-    pairs, others = prior.pairs, similarity[covered_genes(prior.pairs)]
-    own = similarity[pairs.index].astype(float)
+    pairs = prior.pairs
     sign = np.where(prior.sign == 0, np.sign(lean)[pairs.tf], prior.sign)
     scores = []
     for mine, theirs, direction in ((own, others, sign), (own**2, others**2, 1)):
@@ -141,22 +181,10 @@ def _change(before: np.ndarray, after: np.ndarray) -> float:
     return float(1 - (np.einsum("kn,kn->", before, after) + 1e-3) / (size.sum() + 1e-3))
 
 
-def _support(calibration: Calibration, clues: Clues) -> Support:
-    prior, log_odds = calibration.prior, calibration.posterior(clues)
-    likely = log_odds > _RECRUIT
-    likely[prior.pairs.index] = True
-    likely[prior.loops.index] = False
-    pairs = Pairs.where(likely)
-    # The regression will weigh the gene's expression again, so that part of the odds is taken out.
-    rest = log_odds[pairs.index] - calibration.from_expression(clues.evidence[pairs.index])
-    return Support(pairs, np.minimum(rest, 3).astype(float), pairs.read(prior.pairs, prior.sign))
-
-
-def _worth_reporting(log_odds: np.ndarray, known: Pairs) -> Pairs:
-    keep = log_odds > np.log(MIN_PROBABILITY / (1 - MIN_PROBABILITY))
+def _not_negligible(log_odds: np.ndarray) -> np.ndarray:
+    keep = log_odds > logit(MIN_PROBABILITY)
     if len(crowded := np.flatnonzero(keep.sum(axis=1) > MAX_NEW_EDGES)):
         rows = log_odds[crowded]
         keep[crowded] = rows >= np.partition(rows, -MAX_NEW_EDGES, axis=1)[:, -MAX_NEW_EDGES, None]
     keep[np.arange(len(keep)), log_odds.argmax(axis=1)] = True
-    keep[known.index] = True
-    return Pairs.where(keep)
+    return keep

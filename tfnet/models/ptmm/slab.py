@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-CENTRE = 0.8
+CENTRE = 0.9
 VARIANCE = 1 - CENTRE**2
 
 
@@ -13,12 +15,30 @@ def log_bayes_factor(product: np.ndarray, norm: np.ndarray, lean: np.ndarray) ->
 
     `lean` is half the prior log odds that the weight is positive.
     """
-    inflation = 1 + VARIANCE * norm
-    quadratic = (VARIANCE * product * product - CENTRE**2 * norm) / inflation
-    tilt = np.abs(lean + CENTRE * product / inflation)
-    # The logarithm of cosh(tilt) / cosh(lean) / sqrt(inflation), in a form that cannot overflow.
-    rest = np.log((1 + np.exp(-2 * np.minimum(tilt, 10))) / np.sqrt(inflation))
-    return 0.5 * quadratic + tilt + rest - np.log(2 * np.cosh(lean))
+    likelier, tilt = _likelier_sign(product, norm, lean)
+    return likelier + np.log(1 + np.exp(-2 * np.minimum(tilt, 10)))
+
+
+def rough_log_bayes_factor(product: np.ndarray, norm: np.ndarray, lean: np.ndarray) -> np.ndarray:
+    """From the likelier sign alone: cheaper, and at most log 2 too low."""
+    return _likelier_sign(product, norm, lean)[0]
+
+
+def _likelier_sign(product: np.ndarray, norm: np.ndarray, lean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """That sign's part of the evidence, and half its log odds. In place, since this runs on every gene and TF."""
+    shrinkage = norm + 1 / VARIANCE
+    np.reciprocal(shrinkage, out=shrinkage)
+    evidence = product * shrinkage
+    tilt = evidence * (CENTRE / VARIANCE)
+    tilt += lean
+    np.abs(tilt, out=tilt)
+    evidence *= product
+    evidence += shrinkage * (CENTRE / VARIANCE) ** 2
+    evidence += np.log(shrinkage, out=shrinkage)
+    evidence *= 0.5
+    evidence += tilt
+    evidence -= np.log(2 * np.cosh(lean)) + (CENTRE**2 / VARIANCE + math.log(VARIANCE)) / 2
+    return evidence, tilt
 
 
 def moments(product: np.ndarray, norm: np.ndarray, lean: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -109,7 +109,8 @@ class Walks:
     def _precision(self) -> np.ndarray:
         """TFs x variance grid x axes, for an activity divided by the root of its size."""
         shape = (_WALK[:, None] * self.spectrum + _JITTER[:, None]).astype(np.float32)
-        return 1 / (shape + (self.noise / self.size).astype(np.float32)[:, None, None])
+        variance = shape + (self.noise / self.size).astype(np.float32)[:, None, None]
+        return np.reciprocal(variance, out=variance)
 
     def _weighted(self, rows: np.ndarray) -> np.ndarray:
         return (self._precision @ rows.astype(np.float32)[..., None])[..., 0].astype(float)
@@ -117,7 +118,7 @@ class Walks:
     @cached_property
     def log_likelihood(self) -> np.ndarray:
         """TFs x variance grid, without the mRNA."""
-        volume = np.log(self._precision).sum(axis=2, dtype=float)
+        volume = np.array([np.log(rows).sum(axis=1) for rows in self._precision], dtype=float)
         return 0.5 * (volume - self._weighted(self.observed**2 / self.size[:, None]))
 
     @cached_property
