@@ -95,6 +95,8 @@ def test_compression(save, tmp_path):
     with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
         archive.writestr("t.csv", joined())
     assert_clean(tn.read(tmp_path / "t.zip"), times=False)
+    tn.read(tmp_path / "t.zip").write_h5ad(tmp_path / "t.h5ad")
+    assert_clean(tn.read(save(gzip.compress((tmp_path / "t.h5ad").read_bytes()), "t.h5ad.gz")), times=False)
 
 
 def test_workbook_with_notes_title_and_margin(tmp_path):
@@ -254,3 +256,10 @@ def test_a_total_below_any_table_is_no_row(save):
     turned = joined(zip(*ROWS, strict=True)) + "Total,1,2,3,4,5,6\n"
     assert_clean(tn.read(save(turned), save(SHEET + "TOTAL,6.5,\n", "sheet.csv")))
     assert len(tn.io.read_prior(save("source,target,weight\nA,B,1\nTotal,,1\n"))) == 1
+
+
+@pytest.mark.parametrize("text", ["sample,Time,A,B\nx,0,1,2\ny,2,3,4\n", "Time,A,B\n0,1,2\n2,3,4\n"])
+def test_a_column_of_times_shows_that_rows_are_samples(save, text):
+    adata = tn.read(save(text))
+    assert (adata.X.tolist(), list(adata.var_names), list(adata.obs["Time"])) == ([[1, 2], [3, 4]], ["A", "B"], [0, 2])
+    assert list(tn.read(save("Time,early,late\nA,1,2\nB,3,4\n")).var_names) == ["A", "B"]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import shutil
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +15,7 @@ import pandas as pd
 from anndata import AnnData
 
 from tfnet.errors import TfnetError, examples
+from tfnet.experiment.design import DESIGN_KEY, check_format
 from tfnet.experiment.times import states_time_with_unit
 from tfnet.io.assembly import Options, annotation_frame
 from tfnet.io.gct import is_gct, read_gct
@@ -20,7 +23,7 @@ from tfnet.io.geo import geo_samples, is_geo, read_geo
 from tfnet.io.long import find_long_columns, read_long
 from tfnet.io.quants import read_quants
 from tfnet.io.sheets import SampleSheet, match_names, samples_from_names, without_alignment_path
-from tfnet.io.source import R_SUFFIXES, PathLike, format_suffix, load, locate
+from tfnet.io.source import R_SUFFIXES, PathLike, format_suffix, load, locate, opened
 from tfnet.io.tables import Table
 from tfnet.io.wide import read_wide
 
@@ -71,7 +74,7 @@ def read(
     sheet
         The sheet of a workbook, or the object in an R file. ``"book.xlsx#name"`` works for every path.
     genes_in
-        ``"rows"`` or ``"columns"``. By default rows, unless the sample sheet names the rows.
+        ``"rows"`` or ``"columns"``. By default rows, unless the sample sheet names the rows or a column holds times.
     long
         The columns of genes, samples and values in a long table, if their names are unusual.
     gene_column
@@ -137,7 +140,10 @@ def _read_any(
 ) -> AnnData:
     suffix = format_suffix(file)
     if suffix in (".h5ad", ".zarr") or (file / "zarr.json").exists() or (file / ".zgroup").exists():
-        return _read_anndata(file)
+        adata = _read_anndata(file)
+        if DESIGN_KEY in adata.uns:
+            check_format(int(adata.uns[DESIGN_KEY]["format_version"]))
+        return adata
     if file.is_dir():
         return read_quants(file, tx2gene, options)
     if tx2gene is not None:
@@ -171,6 +177,11 @@ def _use_sample_names(adata: AnnData) -> None:
 
 
 def _read_anndata(file: Path) -> AnnData:
+    if file.suffix.lower() != format_suffix(file):  # compressed, as GEO serves them
+        with tempfile.TemporaryDirectory() as folder:
+            with opened(file) as stream, Path(folder, file.stem).open("wb") as unpacked:
+                shutil.copyfileobj(stream, unpacked)
+            return _read_anndata(Path(folder, file.stem))
     try:
         return anndata.read_zarr(file) if file.is_dir() else anndata.read_h5ad(file)
     except MemoryError:

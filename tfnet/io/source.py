@@ -77,7 +77,7 @@ def locate(path: PathLike) -> tuple[Path, str | None]:
 def load(path: PathLike, sheet: str | None = None, encoding: str | None = None) -> Source:
     """Read a text file, or one sheet of a workbook."""
     file, sheet_in_path = locate(path)
-    with _opened(file) as stream:
+    with opened(file) as stream:
         start = stream.read(4)
         stream.seek(0)
         if start in _WORKBOOK_SIGNATURES and format_suffix(file) in _WORKBOOKS:
@@ -135,7 +135,8 @@ def _refuse_past_limit(size: int, name: str) -> None:
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[IO[bytes]]:
+def opened(file: Path) -> Iterator[IO[bytes]]:
+    """The file's bytes, decompressed if its name says so."""
     if file.is_dir():
         raise TfnetError(f"{file} is a folder; give the path of a table.")
     _refuse_past_limit(file.stat().st_size, file.name)

@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from tfnet.errors import TfnetError, examples
+from tfnet.experiment.times import states_time_with_unit
 from tfnet.io import headers
 from tfnet.io.assembly import Options, annotation_frame, assemble
 from tfnet.io.numbers import is_number
@@ -19,7 +20,7 @@ _ERROR_COLUMN = re.compile(r"(.+?)[ ._-](?:se|sem|stderr)", re.IGNORECASE)
 
 
 def read_wide(table: Table, sheet: SampleSheet | None, options: Options) -> AnnData:
-    """Genes are in rows, unless the options or the sheet say otherwise."""
+    """Genes are in rows, unless the options, the sheet or a column of times say otherwise."""
     if len(table.header) < 2:
         raise TfnetError(
             f"{table.name} has one column, {table.header[0][:60]!r}, so it is not an expression table. "
@@ -27,7 +28,7 @@ def read_wide(table: Table, sheet: SampleSheet | None, options: Options) -> AnnD
         )
     shares = np.array(table.number_shares(range(len(table.header))))
     listed = np.zeros(len(shares), dtype=bool)
-    if options.genes_in == "columns":
+    if options.genes_in == "columns" or (sheet is None and options.genes_in is None and _has_times(table)):
         return _read_genes_in_columns(table, shares, sheet, options)
     if sheet is not None:
         listed = sheet.lists(table.header)
@@ -47,6 +48,14 @@ def read_wide(table: Table, sheet: SampleSheet | None, options: Options) -> AnnD
             "names or, if that is one, call its first column 'gene'."
         )
     return read_genes_in_rows(table, samples, options)
+
+
+def _has_times(table: Table) -> bool:
+    """Whether a column gives each row's time, so that the rows are samples."""
+    named = [column for column, name in enumerate(table.header) if headers.names_time(name)]
+    if not named or any(headers.names_genes(name) or is_number(name) for name in table.header):
+        return False
+    return all(is_number(cell) or states_time_with_unit(cell) for cell in table.first_cells(named[:1])[0])
 
 
 def _shape(name: str) -> str:
