@@ -81,16 +81,26 @@ def hafner(conditions: Iterable[str] = ("IR",)) -> AnnData:
     return adata[adata.obs["condition"].isin(list(conditions)), expressed & (adata.var["symbol"] != "")].copy()
 
 
+def p53_training(adata: AnnData) -> list[str]:
+    """The five training genes; on the paper's arrays, its own probe sets."""
+    if "training" not in adata.var:
+        return P53_TRAINING
+    probes = adata.var.loc[adata.var["training"], "symbol"]
+    return [probes.index[probes == symbol][0] for symbol in P53_TRAINING]
+
+
 def p53_task(adata: AnnData, name: str = "p53", targets: list[str] | None = None) -> "tn.Task":
     """Find Fischer's p53 targets from five of them, or from `targets`, the first of which is the anchor."""
-    if targets is None:
-        targets = P53_TRAINING
-        if "training" in adata.var:  # the paper's own probe sets
-            probes = adata.var.loc[adata.var["training"], "symbol"]
-            targets = [probes.index[probes == symbol][0] for symbol in targets]
+    targets = targets or p53_training(adata)
     truth = reference("p53_targets_fischer2017.txt")
     anchor = {targets[0]: P53_ANCHOR_RATE}
     return tn.Task(adata, truth, name=name, targets=targets, tf="TP53", anchor=anchor, prior=False, sign=1)
+
+
+def p53_fit(adata: AnnData, **params: Any) -> "tn.HVDMFit":
+    """HVDM, fitted on the protocol's training genes."""
+    targets = p53_training(adata)
+    return tn.HVDMFit(targets, tf="TP53", anchor={targets[0]: P53_ANCHOR_RATE}, **params).fit(adata)
 
 
 def p53_tasks() -> list["tn.Task"]:

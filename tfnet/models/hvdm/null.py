@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import null_space
 
+from tfnet.errors import NoSignalError
 from tfnet.models.hvdm import noise
 from tfnet.models.hvdm.kinetics import Clock
 from tfnet.models.hvdm.mixture import log_sum, mixture_weights
@@ -67,7 +68,8 @@ class Null:
             raw[genes] = remove(basis, raw[genes])
 
         squares = np.einsum("gd,gd->g", raw, raw)
-        varies = squares > 1e-16
+        if not (varies := squares > 1e-16).any():
+            raise NoSignalError("No gene changes over time, so no activity shows. Check the table and the design.")
         expressed = varies & (level > np.log2(2 * data.pseudocount + 1e-300))
         expressed = expressed if expressed.sum() > 0.1 * varies.sum() else varies
         progress = clock.progress[clock.position] * layout.stimulated

@@ -18,7 +18,7 @@ from tfnet.models.layout import Layout
 
 FITS, FLAT, MISFIT = "", "does not respond", "does not fit"
 CURVE_DRAWS = 96
-_CHAINS, _WARM_UP, _SWEEPS, _MAX_SWEEPS = 8, 24, 256, 12_000
+_CHAINS, _WARM_UP, _SWEEPS, _MAX_SWEEPS = 8, 24, 256, 6000
 _RESPONSE_CHI2 = 12.0
 _RESTING_Z = 3.0
 _RESTING_CV = 0.1
@@ -260,9 +260,11 @@ class Trainer:
         )
 
     def converge(self, longest: int = _MAX_SWEEPS) -> Training:
-        """Lengthen the chains until they agree, or are `longest`."""
+        """Lengthen the chains until they agree, unless that would take more than `longest`."""
         sweeps = _SWEEPS
         while not (training := self.sample(sweeps)).converged and sweeps < longest:
-            # R-hat's excess over 1 falls in proportion to the length.
-            sweeps = int(min(sweeps * np.clip(1.2 * (training.rhat - 1) / (MAX_RHAT - 1), 1.4, 4), longest))
+            growth = (training.rhat - 1) / (MAX_RHAT - 1)  # R-hat's excess falls in proportion to the length
+            if sweeps > _SWEEPS and sweeps * growth > 3 * longest:
+                break
+            sweeps = int(min(sweeps * np.clip(1.2 * growth, 1.4, 4), longest))
         return training
