@@ -26,7 +26,11 @@ DESIGNS = {
     1: {"replicates": 1},
     3: {"replicates": 3},
     6: {"replicates": 2, "conditions": {"irradiated": 1.0, "irradiated with nutlin": 1.5, "knock-down": 0.1}},
-    19: {"replicates": 1, "conditions": {f"condition_number_{n}": 0.5 + n / 19 for n in range(19)}},
+    19: {
+        "replicates": 1,
+        "times": (0, 3, 6, 12),
+        "conditions": {f"condition_number_{n}": 0.5 + n / 19 for n in range(19)},
+    },
 }
 
 
@@ -96,6 +100,7 @@ def test_validation_plots_are_readable():
     assert_readable(panels, pl.robustness(adata, refits), pl.robustness(adata, refits, conditions="irradiated"))
     best = adata.tfnet.network().query("not training")["target"][:20]
     np.testing.assert_allclose([bar.get_height() for bar in panels[0].patches], scores["validation_score"][best])
+    assert panels[2].lines[1].get_ydata()[0] == pytest.approx(scores["confirmed"].mean())
 
 
 def test_real_p53_plots_are_readable(public_data):
@@ -252,6 +257,17 @@ def test_groups_get_a_panel_each():
     assert isinstance(pl.edges(adata, group="lung"), Axes)
     with pytest.raises(tn.TfnetError, match="group= from 'liver', 'lung'"):
         pl.edges(adata)
+
+
+def test_conditions_keep_their_order_and_colour():
+    adata = tn.simulate(n_genes=60, n_targets=20, conditions={"dose10": 1.0, "dose2": 0.5, "dose5": 0.7})
+    adata.obs["condition"] = adata.obs["condition"].astype(str)
+    tn.Correlation(tn.simulation.read_truth(adata).training).fit(adata)
+    legend = pl.activity(adata).get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == ["dose2", "dose5", "dose10"]
+    assert pl.activity(adata, conditions="dose10").lines[-1].get_color() == legend.get_lines()[2].get_color()
+    adata.obs["condition"] = pd.Categorical(adata.obs["condition"], ["dose5", "dose10", "dose2"])
+    assert pl.activity(adata).get_legend().get_texts()[0].get_text() == "dose5"
 
 
 def test_names_are_never_mathematics():

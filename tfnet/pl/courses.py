@@ -15,7 +15,7 @@ from tfnet.pl import canvas
 from tfnet.pl.canvas import GivenAxes, Panels
 from tfnet.pl.gene_fits import GeneFitter
 from tfnet.pl.timeline import Timeline
-from tfnet.pl.view import Need, View, listed, view, views
+from tfnet.pl.view import MAX_OVERLAID, Need, View, listed, view, views
 
 _CLUSTERS = Need(
     lambda result: result.var is not None and "label" in result.var,
@@ -69,9 +69,12 @@ def activity(
     'Time (h)'
     """
     panels = _tf_panels(views(adata, key, group), tfs, canvas.room(ax, 6))
-    timelines = [Timeline(shown, conditions) for shown, _ in panels]
+    # Groups with conditions of their own can share a legend only while no colour is used twice.
+    alike = all(shown.conditions == panels[0][0].conditions for shown, _ in panels)
+    overlay = MAX_OVERLAID if alike or len(panels[0][0].all_conditions) <= MAX_OVERLAID else 0
+    timelines = [Timeline(shown, conditions, overlay) for shown, _ in panels]
     legend = {label: style for timeline in timelines for label, style in timeline.legend.items()}
-    figure = timelines[0].figure(ax, len(panels), legend)
+    figure = max(timelines, key=lambda timeline: (timeline.blocks, timeline.width)).figure(ax, len(panels), legend)
     for panel, timeline, (shown, tf) in zip(figure.axes, timelines, panels, strict=True):
         panel.axhline(0, color=canvas.FAINT, linewidth=0.8, zorder=0)
         timeline.draw(panel, shown.course_curves([tf]))
@@ -79,7 +82,8 @@ def activity(
         small = len(panels) > 1 or timeline.blocks
         panel.set_ylabel(f"Activity{chr(10) if small else ' '}({shown.activity_unit})")
         canvas.title(panel, _heading(shown, shown.tf_labels[tf]))
-    figure.outer_labels()
+    if alike:
+        figure.outer_labels()
     figure.legend(legend)
     return figure.drawn
 

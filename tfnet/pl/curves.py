@@ -50,4 +50,4 @@ def differ(curves: list[Curve]) -> bool:
     """Whether replicates' curves are visibly apart."""
     mean = average(curves)
     gap = max(abs(curve.mean - mean.mean[np.searchsorted(mean.time, curve.time)]).max() for curve in curves)
-    return bool(gap > 0.01 * np.ptp(mean.mean))
+    return bool(gap > 0.03 * np.ptp(mean.mean))

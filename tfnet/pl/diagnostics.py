@@ -29,6 +29,7 @@ _HISTORY = Need(
     "Run tn.PTMMFit().fit(adata); for HVDM, see tn.pl.traces.",
 )
 _KINETIC = Need(lambda result: "curve_draws" in result.arrays, "training genes to vary", _DRAWS.remedy)
+_KNOCKDOWN_PANELS = ["scores", "changes", "share"]
 _VERDICTS = {"Confirmed": canvas.dot(canvas.BLUE), "Not confirmed": canvas.dot(canvas.RED, "X")}
 
 
@@ -263,10 +264,9 @@ def knockdown(
     >>> len(tn.pl.knockdown(wild, tn.tl.knockdown_score(adata, treated="wild", knockdown="silenced")))
     3
     """
-    drawers = {"scores": _validation_scores, "changes": _changes, "share": _confirmed_share}
-    chosen = list(drawers)[: canvas.room(ax, 3)] if panels is None else listed(panels, "panels")
-    if not set(chosen) <= set(drawers):
-        raise TfnetError(f"Choose panels from {examples(drawers)}.")
+    chosen = _KNOCKDOWN_PANELS[: canvas.room(ax, 3)] if panels is None else listed(panels, "panels")
+    if not set(chosen) <= set(_KNOCKDOWN_PANELS):
+        raise TfnetError(f"Choose panels from {examples(_KNOCKDOWN_PANELS)}.")
     canvas.check_count("n", n, most=1000)
     shown = view(adata, key, group)
     if not isinstance(scores, pd.DataFrame) or "validation_score" not in scores:
@@ -280,13 +280,15 @@ def knockdown(
         raise TfnetError("The scores and the fit share no gene. Use the same kind of id in both objects.")
     figure = canvas.Canvas(ax, len(chosen), (3.2, 3), (canvas.legend_margin(_VERDICTS), 0))
     for panel, name in zip(figure.axes, chosen, strict=True):
-        drawers[name](panel, table, n)
+        if name == "share":
+            _confirmed_share(panel, table.head(10 * n), scores.dropna(subset="validation_score")["confirmed"].mean())
+        else:
+            (_validation_scores if name == "scores" else _changes)(panel, table.head(n))
     figure.legend(_VERDICTS if chosen != ["share"] else {})
     return figure.drawn
 
 
-def _validation_scores(ax: Axes, table: pd.DataFrame, n: int) -> None:
-    top = table.head(n)
+def _validation_scores(ax: Axes, top: pd.DataFrame) -> None:
     colours = np.where(top["confirmed"], canvas.BLUE, canvas.RED).tolist()
     ax.bar(np.arange(1, len(top) + 1), top["validation_score"], color=colours, linewidth=0)
     ax.axhline(1, color=canvas.INK, linewidth=0.7, linestyle="--")
@@ -295,8 +297,7 @@ def _validation_scores(ax: Axes, table: pd.DataFrame, n: int) -> None:
     canvas.title(ax, f"{top['confirmed'].sum()} of the top {len(top)} confirmed")
 
 
-def _changes(ax: Axes, table: pd.DataFrame, n: int) -> None:
-    top = table.head(n)
+def _changes(ax: Axes, top: pd.DataFrame) -> None:
     for confirmed, members in top.groupby("confirmed"):
         ax.plot(
             members["change"], members["knockdown_change"], **_VERDICTS["Confirmed" if confirmed else "Not confirmed"]
@@ -309,11 +310,10 @@ def _changes(ax: Axes, table: pd.DataFrame, n: int) -> None:
     canvas.title(ax, "Dashed: no effect")
 
 
-def _confirmed_share(ax: Axes, table: pd.DataFrame, n: int) -> None:
-    confirmed = table["confirmed"].to_numpy(dtype=float)
-    length = np.arange(1, min(10 * n, len(table)) + 1)
-    ax.plot(length, confirmed[: len(length)].cumsum() / length, color=canvas.INK)
-    ax.axhline(confirmed.mean(), color=canvas.GREY, linewidth=0.8, linestyle="--")
+def _confirmed_share(ax: Axes, top: pd.DataFrame, overall: float) -> None:
+    length = np.arange(1, len(top) + 1)
+    ax.plot(length, top["confirmed"].to_numpy(dtype=float).cumsum() / length, color=canvas.INK)
+    ax.axhline(overall, color=canvas.GREY, linewidth=0.8, linestyle="--")
     ax.set(xlabel="Length of the list", ylabel="Share confirmed", ylim=(0, 1.03))
     ax.locator_params(axis="x", integer=True, nbins=5)
     canvas.title(ax, "Dashed: all genes")

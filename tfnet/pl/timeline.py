@@ -54,7 +54,7 @@ class Timeline:
         if self.blocks:
             return canvas.BLUE
         # A condition keeps its colour when others are left out.
-        among = self.view.conditions if len(self.view.conditions) <= len(canvas.COLOURS) else self.conditions
+        among = self.view.all_conditions if len(self.view.all_conditions) <= len(canvas.COLOURS) else self.conditions
         return canvas.COLOURS[among.index(condition)]
 
     @property

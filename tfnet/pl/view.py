@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -53,6 +54,8 @@ class View:
         The samples and genes that the object holds now, normalised as they were for the fit.
     exact
         Whether those are the very data that were fitted.
+    all_conditions
+        Those of every group, in the order to show them.
     """
 
     key: str
@@ -61,6 +64,7 @@ class View:
     result: Result
     experiment: Experiment
     exact: bool
+    all_conditions: list[str]
 
     @property
     def time(self) -> np.ndarray:
@@ -105,9 +109,10 @@ class View:
         conditions, replicates = obs["condition"].to_numpy(), np.where(layout.pooled, "", obs["replicate"])
         return [Course(conditions[rows[0]], replicates[rows[0]], rows) for rows in layout.course_rows()]
 
-    @property
+    @cached_property
     def conditions(self) -> list[str]:
-        return self.experiment.conditions
+        present = set(self.experiment.conditions)
+        return [name for name in self.all_conditions if name in present]
 
     def choose_conditions(self, wanted: str | Iterable[str] | None) -> list[str]:
         chosen = self.conditions if wanted is None else listed(wanted, "conditions")
@@ -292,6 +297,17 @@ def _as_fitted(experiment: Experiment, result: Result) -> Experiment:
     )
 
 
+def _ordered_conditions(adata: AnnData) -> list[str]:
+    """As the column's categories are; else by name, with dose2 before dose10."""
+    column = read_design(adata).condition
+    if column is None:
+        return [""]
+    labels = adata.obs[column]
+    if isinstance(labels.dtype, pd.CategoricalDtype):
+        return list(labels.drop_duplicates().sort_values().astype(str))
+    return sorted(labels.astype(str).unique(), key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))
+
+
 def views(adata: AnnData, key: str | None = None, group: str | None = None, need: Need | None = None) -> list[View]:
     """The named group's view of a fit, or that of each fitted group."""
     key, fit = _choose_fit(adata, key, need)
@@ -312,7 +328,8 @@ def views(adata: AnnData, key: str | None = None, group: str | None = None, need
             if whole and not exact:
                 message = f"The values or sample labels have changed since the fit {key!r} was made. Fit again."
                 warnings.warn(message, TfnetWarning, stacklevel=4)
-            found.append(View(key, name, fit, result, experiment if exact else _as_fitted(experiment, result), exact))
+            experiment = experiment if exact else _as_fitted(experiment, result)
+            found.append(View(key, name, fit, result, experiment, exact, _ordered_conditions(adata)))
     if not found:
         raise TfnetError(
             f"This object holds no sample of the fitted groups ({examples([group] if group else fit.results)})."
