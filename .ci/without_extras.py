@@ -1,5 +1,6 @@
 """What a plain installation must do. Writes into the current folder."""
 
+import socket
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -29,6 +30,7 @@ for name in ("fits.h5ad", "fits.zarr"):
 table = tn.compare([tn.Correlation(), tn.Decoupler()], tn.simulate(n_genes=300), n_jobs=2)
 errors = table.groupby("method")["error"].first()
 assert not errors["Correlation"] and "[decoupler]" in errors["Decoupler"], errors
-dask = [sys.executable, "-m", "tfnet", "compare", "example", "--dask", "127.0.0.1:8786"]
-assert "[dask]" in (message := subprocess.run(dask, capture_output=True, text=True).stderr), message
+with socket.create_server(("127.0.0.1", 0)) as own:
+    dask = [sys.executable, "-m", "tfnet", "compare", "example", "--dask", f"127.0.0.1:{own.getsockname()[1]}"]
+    assert "[dask]" in (message := subprocess.run(dask, capture_output=True, text=True).stderr), message
 print("The main job runs, and missing extras are named.")

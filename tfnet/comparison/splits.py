@@ -26,7 +26,8 @@ def bare_copy(adata: AnnData) -> AnnData:
     values = matrix_of(adata, design.layer).copy()
     layers = {name: matrix_of(adata, name).copy() for name in (design.layer, design.se) if name is not None}
     obs = adata.obs[list(dict.fromkeys(filter(None, columns)))].copy()
-    bare = AnnData(values, obs=obs, var=adata.var.filter([design.gene_symbols]).copy(), layers=layers)
+    symbols = [design.gene_symbols] if design.gene_symbols in adata.var else []
+    bare = AnnData(values, obs=obs, var=adata.var[symbols].copy(), layers=layers)
     write_design(bare, design)
     if LIBRARIES_KEY in adata.uns:
         bare.uns[LIBRARIES_KEY] = dict(adata.uns[LIBRARIES_KEY])
