@@ -92,6 +92,26 @@ def test_cluster_takes_parameters_and_design_from_the_sheet():
     assert tn.read("b.h5ad").tfnet.design.condition is None
 
 
+def test_courses_are_not_pooled_unasked():
+    pd.read_csv(FILES["samples"], sep="\t").rename(columns={"replicate": "drug"}).to_csv("sheet.csv", index=False)
+    arguments = ("cluster", TABLES, TARGETS, "--samples sheet.csv")
+    assert "The column 'drug'" in run(*arguments, status=1).stderr
+    assert "condition 'drug'" in run(*arguments, "--condition drug").stderr
+    assert "drug" not in run(*arguments, "--condition none").stderr
+
+
+def test_another_tf_is_trained_on_its_own_targets():
+    run("cluster example --tf TF2 --out other")
+    adata = tn.read("other/cluster.h5ad")
+    assert set(tn.ClusterBaseline.from_adata(adata).training_.index) == set(
+        adata.tfnet.prior.query("source == 'TF2'")["target"]
+    )
+    Path("other/regulators.tsv").write_text("of an earlier fit")
+    run("cluster example --out other --force", ["--targets", " ".join(KNOWN["targets"])])
+    assert not Path("other/regulators.tsv").exists()
+    assert "Run tfnet ptmm" in run("report other --key ptmm", status=1).stderr
+
+
 def test_simulated_tables_read_back_and_compare():
     run("simulate --set n_genes=300 --set n_targets=40 --set times=0,1,2,4,8 --set errors=true --out sim")
     stored, tables = tn.read("sim/simulation.h5ad"), tn.read("sim/expression.tsv", "sim/samples.tsv", se="sim/se.tsv")
@@ -117,7 +137,8 @@ def test_listings():
     assert "n_genes" in set(printed(run("simulate ptmm --list-options"))["option"])
     assert tn.__version__ in run("info").stdout
     run("datasets example --out tables")
-    assert "21 samples x 1,000 genes" in run("info tables/expression.tsv -s tables/samples.tsv").stdout
+    shown = run("info tables/expression.tsv -s tables/samples.tsv").stdout
+    assert "21 samples x 1,000 genes" in shown and "whole numbers" in shown
 
 
 def test_nothing_is_overwritten_without_force():
@@ -148,6 +169,7 @@ def test_interrupted_write_keeps_the_old_file(monkeypatch):
         (["--bad"], 2, "No such option"),
         (["hvdm example --anchor G1"], 2, "NAME=VALUE"),
         (["hvdm example --anchor G1=fast"], 2, "must be a number"),
+        (["hvdm example --targets G1 G2"], 2, "Join a list with commas"),
         (["hvdm absent.tsv"], 1, "does not exist"),
         (["hvdm barenco"], 1, "Did you mean 'barenco2006'"),
         (["hvdm", TABLES[:1]], 1, "no times.*--samples.*--pattern"),

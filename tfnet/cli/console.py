@@ -83,6 +83,7 @@ class Command(click.Command):
             click.echo(f"Warning: {_printable(self._reworded(str(message)))}", stderr)
 
         handler = logging.StreamHandler(stderr)
+        handler.addFilter(lambda record: record.funcName != "write_fit")  # AnnData's keys mean nothing here
         with ExitStack() as stack:
             stack.enter_context(warnings.catch_warnings())
             warnings.simplefilter("default", TfnetWarning)
@@ -108,6 +109,7 @@ class Command(click.Command):
             return flags[match[1]] + ("" if value in ("True", "[...]") else f" {value}")
 
         message = re.sub(r"leave (replicate|condition|batch|group)= out", r"give --\1 none", message)
+        message = re.sub(r"tn\.(HVDM|PTMM)Fit\(\.\.\.\)\.fit\(adata\)", lambda m: f"tfnet {m[1].lower()}", message)
         message = re.sub(r"give tn\.pp\.setup ", "give ", message)
         return _ARGUMENT.sub(as_option, re.sub(r"(?:[Cc]all )?tn\.pp\.add_prior(\([^)]*\))?", "--prior", message))
 
@@ -120,7 +122,8 @@ def _short_usage_errors() -> Iterator[None]:
         raise
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "tfnet"
-        raise Failure(f"{error.format_message()} See '{command} --help'.", 2) from None
+        message = re.sub(r"(extra arguments? \(.*\))$", r"\1. Join a list with commas.", error.format_message())
+        raise Failure(f"{message} See '{command} --help'.", 2) from None
 
 
 def _printable(text: str) -> str:

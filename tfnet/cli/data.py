@@ -8,7 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 import pandas as pd
+from anndata import AnnData
+from scipy import sparse
 
 import tfnet as tn
 from tfnet.cli import options as opt
@@ -38,13 +41,16 @@ _LISTS = {
 def report(fitted: str, out: tuple[Path, ...], key: str | None, force: bool) -> None:
     """Write one HTML page, which opens offline, about stored fits.
 
-    FITTED is an .h5ad or .zarr file that a fit wrote.
+    FITTED is an .h5ad or .zarr file that a fit wrote, or the folder that holds it.
 
     \b
     Examples:
       tfnet report results/hvdm.h5ad --out p53.html
       tfnet report results/hvdm.h5ad --out figures.pdf --out p53.graphml
     """
+    if len(objects := sorted(Path(fitted).glob("*.h5ad"))) > 1:
+        raise TfnetError(f"{fitted} holds several objects. Name one: {examples(objects)}.")
+    fitted = str(objects[0]) if objects else fitted
     adata = tn.read(fitted)
     if not (has_design(adata) and adata.tfnet.keys()):
         raise TfnetError(f"{fitted} holds no fit. Make one with tfnet hvdm, ptmm or cluster, and --out NAME.h5ad.")
@@ -113,10 +119,36 @@ def info(data: str | None, **options: Any) -> None:
     else:
         adata = read_data(data, options)
         size, *rest = adata.tfnet.summary()
-        lines = [size, ("samples", examples(adata.obs_names)), ("genes", examples(adata.var_names))]
+        lines = [
+            size,
+            ("values", _describe_values(adata)),
+            ("samples", examples(adata.obs_names)),
+            ("genes", examples(adata.var_names)),
+        ]
         for axis, table in (("sample", adata.obs), ("gene", adata.var)):
             lines += [(f"{axis} column {name!r}", examples(cells.dropna().unique())) for name, cells in table.items()]
         if layers := [name for name in adata.layers if name]:
             lines.append(("layers", examples(layers, 12)))
         lines += rest if has_design(adata) else []
     show_table(pd.DataFrame(lines, columns=["topic", "value"]))
+
+
+def _describe_values(adata: AnnData) -> str:
+    """What the choice of --scale goes by."""
+    if adata.X is None:
+        return "none in X"
+    stored = np.ravel(adata.X.data if sparse.issparse(adata.X) else adata.X)
+    values = stored[np.isfinite(stored)]
+    if not values.size:
+        return "all zero or missing"
+    low, middle, high = np.quantile(values, [0, 0.5, 1])
+    parts = [
+        f"{low:.4g} to {high:.4g}",
+        f"median {middle:.4g}",
+        "whole numbers" if not (values % 1).any() else "decimals",
+    ]
+    if values.size < stored.size:
+        parts.append(f"{1 - values.size / stored.size:.1%} missing")
+    if declared := adata.uns.get("geo", {}).get("value_type"):
+        parts.append(f"GEO calls them {declared!r}")
+    return ", ".join(parts) + " (zeros not counted)" * sparse.issparse(adata.X)

@@ -152,9 +152,9 @@ class _Job:
 
     def choose_targets(self) -> None:
         options = self.options
-        options["targets"] = gene_list(options["targets"])
+        options["targets"] = gene_list(options["targets"], self.adata)
         if not options["targets"] and not self.many_tfs:
-            known = known_targets(self.data, self.adata)
+            known = known_targets(self.data, self.adata, options["tf"])
             for name in known.keys() & options.keys():
                 if not options[name] and not (name == "anchor" and options["half_life"]):
                     options[name] = known[name]

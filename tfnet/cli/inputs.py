@@ -13,7 +13,7 @@ from anndata import AnnData
 import tfnet as tn
 from tfnet.errors import TfnetError, examples
 from tfnet.experiment.design import LABEL_ROLES, Design, has_design
-from tfnet.experiment.genes import suggest
+from tfnet.experiment.genes import GeneIndex, suggest
 from tfnet.experiment.truth import has_truth, read_truth
 
 logger = logging.getLogger("tfnet")
@@ -74,8 +74,11 @@ def load_experiment(data: str, options: dict[str, Any]) -> AnnData:
     given = {field.name: value for field in fields(Design) if (value := options.pop(field.name)) is not None}
     if given or not has_design(adata):
         design = (adata.tfnet.design.declared() if has_design(adata) else _evident_design(adata)) | given
+        undecided = not has_design(adata) and "condition" not in design
         design = {name: value for name, value in design.items() if value != "none" or name == "control"}
         _require(design, adata)
+        if undecided:
+            _refuse_to_pool(design, adata)
         tn.pp.setup(adata, **design)
     prior, signed = options.pop("prior"), options.pop("signed")
     if prior:
@@ -114,10 +117,26 @@ def _require(design: dict[str, Any], adata: AnnData) -> None:
         raise TfnetError(f"Give {' and '.join(absent)}; a guess could give a wrong fit.")
 
 
-def gene_list(names: list[str]) -> list[str] | None:
+def _refuse_to_pool(design: dict[str, Any], adata: AnnData) -> None:
+    """Stop if a column with no role tells apart courses that would be fitted as one."""
+    roles = [_column(adata, design[role]) for role in ("time", *LABEL_ROLES) if role in design]
+    if None in roles:
+        return  # setup names the unknown column
+    obs, time = adata.obs.astype(str), roles[0]
+    occasions = obs.groupby(list(dict.fromkeys(roles)))
+    for column in obs.columns.difference(roles, sort=False):
+        if (obs.groupby(column)[time].nunique() > 1).all() and (occasions[column].nunique() > 1).any():
+            raise TfnetError(
+                f"The column {column!r} ({examples(obs[column].unique(), 3)}) tells apart courses that would be fitted "
+                "as one. Name it with --condition, --replicate, --batch or --group; or pool them with --condition none."
+            )
+
+
+def gene_list(names: list[str], adata: AnnData) -> list[str] | None:
     """The genes of an option: its own words, or the first column of the file that it names."""
     if len(names) != 1 or not (Path(names[0]).is_file() or re.search(r"\.(txt|tsv|csv|xlsx)$", names[0])):
-        return names or None
+        known = set(GeneIndex.of(adata).match(names)["name"])
+        return [word for name in names for word in ([name] if name in known else name.split())] or None
     from tfnet.io.headers import names_genes
 
     table = tn.io.read_table(names[0], header=False)
@@ -125,8 +144,13 @@ def gene_list(names: list[str]) -> list[str] | None:
     return genes[1:] if names_genes(genes[0]) else genes
 
 
-def known_targets(data: str, adata: AnnData) -> dict[str, Any]:
-    """The `targets`, `tf` and `anchor` that a data set or a simulation comes with; else nothing."""
+def known_targets(data: str, adata: AnnData, tf: str | None) -> dict[str, Any]:
+    """The `targets`, `tf` and `anchor` that a data set or a simulation comes with, unless `tf` is another TF."""
+    known = _brought(data, adata)
+    return known if tf is None or tf.upper() == known.get("tf", "").upper() else {}
+
+
+def _brought(data: str, adata: AnnData) -> dict[str, Any]:
     if is_bundled(data) and data == "example":
         return tn.datasets.example_arguments()
     if is_bundled(data) and data == "barenco2006":

@@ -110,12 +110,12 @@ reading = section(
 )
 
 design = section(
-    "Design (columns named time, replicate, condition, batch or group are used as such; 'none' turns one off)",
+    "Design (columns named time, replicate, condition, batch or group are found)",
     ("--scale", choice(SCALES, "The scale of the values. Required for a table.")),
     ("--time-unit", choice(SECONDS, "The unit of plain times and of all rates. Required for a table.")),
     ("--time", text("COLUMN", "Times since the stimulus.")),
     ("--replicate", text("COLUMN", "Cultures, donors or animals.")),
-    ("--condition", text("COLUMN", "Treatments.")),
+    ("--condition", text("COLUMN", "Treatments; or none, to ignore such a column.")),
     ("--control", text("LABEL", "The untreated condition.")),
     ("--batch", text("COLUMN", "Batches, which get offsets.")),
     ("--group", text("COLUMN", "Cell types or tissues, which are fitted apart.")),

@@ -58,6 +58,7 @@ class Outputs:
         """Write each file whole; the object first, as all else can be made from it."""
         for path, (ending, name) in sorted(self._files.items(), key=lambda file: file[1][0] not in OBJECTS):
             if ending in TABLES and tables[name] is None:
+                path.unlink(missing_ok=True)  # under --force: an earlier run's table would pass for this one's
                 continue
             path.parent.mkdir(parents=True, exist_ok=True)
             if ending in TABLES:

@@ -105,9 +105,9 @@ def compare(data: tuple[str, ...], methods: list[str], scores: tuple[str, ...], 
 def _task(data: str, options: dict[str, Any]) -> Any:
     adata = load_experiment(data, options)
     truth, folds = options["truth"], options["folds"]
-    told = {"targets": gene_list(options["targets"]), "tf": options["tf"], "anchor": options["anchor"]}
+    told = {"targets": gene_list(options["targets"], adata), "tf": options["tf"], "anchor": options["anchor"]}
     if not told["targets"] and truth != "prior" and folds is None:
-        told |= {name: value for name, value in known_targets(data, adata).items() if not told[name]}
+        told |= {name: value for name, value in known_targets(data, adata, told["tf"]).items() if not told[name]}
     if truth is None and not has_truth(adata):
         if is_bundled(data) and told["targets"] and data != "yeast_compendium":
             truth = list(adata.var_names[adata.var["target"]]) if data == "example" else tn.datasets.p53_targets()

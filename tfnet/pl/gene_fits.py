@@ -111,7 +111,7 @@ class GeneFitter:
         if self.scale == "log1p":
             return np.log1p(np.maximum(linear, 0))
         # A prediction of 0 has no logarithm: stop a little under the data.
-        return np.log2(np.fmax(linear, np.fmin.reduce(self.experiment.linear()[:, genes]) / 4 + 1e-300))
+        return np.log2(np.maximum(linear, np.fmin.reduce(self.experiment.linear()[:, genes]) / 4 + 1e-300))
 
     @cached_property
     def _weighted(self) -> hvdm.Profiles | None:
