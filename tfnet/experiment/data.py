@@ -153,9 +153,9 @@ class Experiment:
         """Each sample's noise over the usual sample's."""
         return pd.Series(quality.noise_ratios(self.log2(), self.layout), index=self.samples)
 
-    def without_ruined(self, warn: bool = True) -> tuple[Experiment, list[str]]:
+    def without_ruined(self, warn: bool = True, spared: Iterable[str] = ()) -> tuple[Experiment, list[str]]:
         """The experiment with ruined samples set to missing, and their names, of which it warns."""
-        ruined = self.noise_ratios.to_numpy() > quality.RUINED_RATIO
+        ruined = (self.noise_ratios.to_numpy() > quality.RUINED_RATIO) & ~self.samples.isin(list(spared))
         if not ruined.any():
             return self, []
         names = list(self.samples[ruined])
