@@ -50,7 +50,7 @@ class Network(Measurement):
     times: Sequence[float] = tuple(range(0, 120, 10))
     lag: float = 10.0
     noise: float = 1.0
-    mrna_noise: float = 0.4
+    mrna_noise: float = 0.2
     max_regulators: int = 3
     repressed: float = 0.3
     unregulated: float = 0.0
@@ -79,6 +79,7 @@ class HardNetwork(Network):
     modified: float = 0.2
     modified_mrna: str = "walk"
     noise: float = 0.4
+    mrna_noise: float = 0.4
     prior_false: float = 0.2
     prior_missing: float = 0.2
     prior_signed: bool = True
