@@ -12,12 +12,12 @@ from tqdm.auto import tqdm
 
 from tfnet.errors import NoSignalError, TfnetError, TfnetWarning, examples
 from tfnet.estimators.base import Estimator
-from tfnet.estimators.ptmm_data import Expression
-from tfnet.estimators.ptmm_results import default_result, published_result
+from tfnet.estimators.ptmm_data import Expression, locate
+from tfnet.estimators.ptmm_results import default_result, loadings, published_result
 from tfnet.experiment.data import Experiment
 from tfnet.experiment.result import Result
 from tfnet.models.ptmm.activity import infer_dynamics, transfer
-from tfnet.models.ptmm.edges import Pairs, Prior
+from tfnet.models.ptmm.edges import Prior
 from tfnet.models.ptmm.network import fit_network
 from tfnet.models.ptmm.noise import Profiles
 from tfnet.models.ptmm.published import PublishedModel, Settings
@@ -153,7 +153,7 @@ class PTMMFit(Estimator):
                 f"{len(experiment.genes):,} genes x {len(sources):,} TFs is more than {MAX_PAIRS:,} pairs. "
                 "Drop genes that are not expressed, or TFs with few targets."
             )
-        data = Expression.of(experiment)
+        data = Expression.of(experiment, experiment.require_prior())
         if not len(data.frame.steps):
             raise NoSignalError(
                 "PTMMFit needs a time series, and no condition here has two different times. "
@@ -184,15 +184,15 @@ class PTMMFit(Estimator):
         return PublishedModel(data.ratios_by_time, course, prior, settings)
 
     def _transform(self, result: Result, experiment: Experiment) -> np.ndarray:
-        data = Expression.of(experiment)
-        gene, tf = data.genes.get_indexer(result.arrays["loading_gene"]), result.arrays["loading_tf"]
-        if not (gene >= 0).any():
+        edges = loadings(result)
+        data = Expression.of(experiment, edges)
+        pairs, order = locate(edges, data.genes, result.sources)
+        if not len(pairs):
             raise TfnetError(
-                f"None of the network's targets ({examples(dict.fromkeys(result.arrays['loading_gene']), 3)}) "
+                f"None of the network's targets ({examples(edges['target'].unique(), 3)}) "
                 "changes in these samples, so there is no activity to infer. Keep the target genes."
             )
-        pairs = Pairs(gene[gene >= 0], tf[gene >= 0], (len(data.genes), len(result.sources)))
-        weight, own_gene = result.arrays["loading"][gene >= 0], data.own_genes(result.sources)
+        weight, own_gene = result.arrays["loading"][order], data.own_genes(result.sources)
         if "walks" in result.arrays:
             model = self._published(data, Prior(pairs, np.sign(weight), np.ones(len(pairs)), own_gene))
             return model.transfer(pairs.matrix(weight).tocsc(), result.arrays["walks"])[:, data.frame.node].T

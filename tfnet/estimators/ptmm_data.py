@@ -12,11 +12,30 @@ from tfnet.errors import NoSignalError, TfnetError
 from tfnet.experiment.data import Experiment
 from tfnet.models.ptmm.edges import Pairs, Prior
 from tfnet.models.ptmm.frame import Frame, averaging
+from tfnet.models.ptmm.jumps import regulated_jumps
 from tfnet.models.ptmm.noise import Noise
+from tfnet.models.quality import RUINED_RATIO
 from tfnet.models.scales import row_means
 
 MAX_SAMPLES = 5000
 _UNRELIABLE = 4.0  # times the gene's mean standard error
+
+
+def locate(edges: pd.DataFrame, genes: pd.Index, sources: list[str]) -> tuple[Pairs, np.ndarray]:
+    """The edges to these genes as pairs, and the row of the table that each pair comes from."""
+    gene, tf = genes.get_indexer(edges["target"]), pd.Index(sources).get_indexer(edges["source"])
+    order = np.lexsort((tf, gene))
+    order = order[gene[order] >= 0]
+    return Pairs(gene[order], tf[order], (len(genes), len(sources))), order
+
+
+def _responses(experiment: Experiment, edges: pd.DataFrame) -> list[str]:
+    """The samples that look ruined, yet differ from the others as regulons do."""
+    if not (odd := experiment.noise_ratios.to_numpy() > RUINED_RATIO).any():
+        return []
+    pairs, order = locate(edges, experiment.genes, sorted(edges["source"].unique()))
+    sign = edges["sign"].to_numpy(dtype=float)[order]
+    return list(experiment.samples[regulated_jumps(experiment.log2().T, odd, experiment.layout, pairs, sign)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +57,14 @@ class Expression:
     ruined: list[str]
 
     @classmethod
-    def of(cls, experiment: Experiment) -> Expression:
+    def of(cls, experiment: Experiment, edges: pd.DataFrame) -> Expression:
+        """`edges` (`source`, `target`, `sign`) serve to tell a large response from a ruined sample."""
         if len(experiment.samples) > MAX_SAMPLES:
             raise TfnetError(
                 f"PTMMFit takes at most {MAX_SAMPLES:,} samples in a group, not {len(experiment.samples):,}. "
                 "If these are single cells, pool them with tn.pp.pseudobulk."
             )
-        experiment, ruined = experiment.without_ruined()
+        experiment, ruined = experiment.without_ruined(spared=_responses(experiment, edges))
         values, se, variance = experiment.log2().T, experiment.log2_se(), None
         if se is not None:
             with np.errstate(invalid="ignore"):
@@ -82,10 +102,7 @@ class Expression:
     def prior(self, sources: list[str]) -> Prior:
         """The prior's edges to these genes."""
         edges = self.experiment.require_prior()
-        gene, tf = self.genes.get_indexer(edges["target"]), pd.Index(sources).get_indexer(edges["source"])
-        order = np.lexsort((tf, gene))
-        order = order[gene[order] >= 0]
-        pairs = Pairs(gene[order], tf[order], (len(self.genes), len(sources)))
+        pairs, order = locate(edges, self.genes, sources)
         sign, confidence = (edges[name].to_numpy(dtype=float)[order] for name in ("sign", "confidence"))
         prior = Prior(pairs, sign, confidence, self.own_genes(sources))
         if not len(prior.without_loops().pairs):

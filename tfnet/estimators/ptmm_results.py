@@ -148,6 +148,12 @@ def _loadings(data: Expression, pairs: Pairs, weight: np.ndarray) -> dict[str, n
     return {"loading_gene": data.genes.to_numpy(dtype=object)[pairs.gene], "loading_tf": pairs.tf, "loading": weight}
 
 
+def loadings(result: Result) -> pd.DataFrame:
+    """The stored loadings as edges."""
+    source = np.array(result.sources, dtype=object)[result.arrays["loading_tf"]]
+    return pd.DataFrame({"source": source, "target": result.arrays["loading_gene"], "sign": result.arrays["loading"]})
+
+
 def _departures(
     data: Expression, sources: list[str], prior: Prior, activity: np.ndarray, mrna: np.ndarray, noise: np.ndarray
 ) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from tfnet.models.ptmm.edges import Pairs, Prior
 
@@ -25,6 +25,7 @@ _MIN_RECALL = 0.2  # below it, a model that is simply wrong would pass for an in
 _DECISIVE = 5.0
 _MAX_RECALL = 0.85  # when a missing prior edge is counted against an edge
 _MIN_GAIN = 4.0  # log likelihood; a pair of neighbours counts twice in it
+_EMPTY_FALSE = 0.75
 _COVERAGE = 1.5  # the log odds that the prior's makers looked at a gene for which they list nothing
 
 # A truncated Gaussian: mean, standard deviation, lower and upper limit.
@@ -140,9 +141,10 @@ class Calibration:
             return attempt(last.reading)[0]
         # A gene's label leaks a little into its evidence, through the other targets' weights, but not into its
         # neighbours' score. So the neighbours alone decide whether the prior has anything to do with the data.
-        empty, empty_loss = attempt(EMPTY)
+        empty_loss = attempt(EMPTY)[1]
         if last is None and attempt(_NEIGHBOURS)[1] > empty_loss - _MIN_GAIN:
-            return empty
+            # True and false edges then look alike, so their shares cannot be learned.
+            return cls(EMPTY, np.array([np.log(1 - _EMPTY_FALSE), 1, 3, logit(_EMPTY_FALSE)]), prior, neighbours)
         (trusting, trusting_loss), (wary, wary_loss) = attempt(TRUSTING), attempt(WARY)
         # The wary reading has more freedom, so it must win by a margin: the larger, the more of the linear model's
         # edges are in the prior, or the more of the prior's edges that model confirms.

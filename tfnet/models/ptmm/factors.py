@@ -126,19 +126,11 @@ class Factors:
 
     @classmethod
     def start(cls, profiles: Profiles, support: Support) -> Factors:
-        """Take unknown signs from each regulon's main axis, so that activation is not assumed."""
         pairs, white = support.pairs, profiles.white
         noise_sd = moderated_sd(squares(white), profiles.freedom, squares(white))
-        weight = np.zeros(len(pairs))
-        order = np.argsort(pairs.tf, kind="stable")
-        for edges in np.split(order, np.flatnonzero(np.diff(pairs.tf[order])) + 1):
-            sign = support.sign[edges]
-            if not sign.all():
-                targets = white[pairs.gene[edges]] / noise_sd[pairs.gene[edges], None]
-                axis = _main_axis(targets)
-                axis *= 1 if axis @ (sign + 0.1) >= 0 else -1
-                sign = np.where(sign == 0, np.tanh(1.5 * axis * np.sqrt(len(edges))), sign)
-            weight[edges] = 0.7 * sign * noise_sd[pairs.gene[edges]]
+        weight = (
+            0.7 * guess_signs(white / noise_sd[:, None].astype(np.float32), pairs, support.sign) * noise_sd[pairs.gene]
+        )
         power = np.append(np.full(pairs.shape[1], 0.3), 0.01 * np.median(noise_sd) ** 2)
         return cls(
             support,
@@ -198,6 +190,17 @@ def moderated_sd(unexplained: np.ndarray, freedom: np.ndarray, total: np.ndarray
     unexplained = np.maximum(unexplained, _NOISE_FLOOR * total)
     typical = np.median(unexplained / freedom) + 1e-30
     return np.sqrt((unexplained + NOISE_PRIOR_FREEDOM * typical) / (freedom + NOISE_PRIOR_FREEDOM))
+
+
+def guess_signs(profiles: np.ndarray, pairs: Pairs, sign: np.ndarray) -> np.ndarray:
+    """The signs, with unknown ones taken from each regulon's main axis, so that activation is not assumed."""
+    guessed, order = sign.astype(float), np.argsort(pairs.tf, kind="stable")
+    for edges in np.split(order, np.flatnonzero(np.diff(pairs.tf[order])) + 1):
+        if not sign[edges].all():
+            axis = _main_axis(profiles[pairs.gene[edges]])
+            axis *= 1 if axis @ (sign[edges] + 0.1) >= 0 else -1
+            guessed[edges] = np.where(sign[edges] == 0, np.tanh(1.5 * axis * np.sqrt(len(edges))), sign[edges])
+    return guessed
 
 
 def _main_axis(targets: np.ndarray) -> np.ndarray:

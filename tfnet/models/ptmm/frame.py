@@ -85,10 +85,24 @@ class Frame:
                 origin = rows if own else np.flatnonzero(layout.control)
                 rest = origin[time[origin] <= max(0, time[origin].min())]
                 relative[np.ix_(rows, rest)] -= 1 / len(rest)
+            for condition in np.unique(layout.condition):
+                self._align_late_starters(relative, np.flatnonzero(layout.condition == condition))
         if layout.control.any():
             curve = averaging(time[layout.control]) @ relative[layout.control]
             relative = relative - interpolation(np.unique(time[layout.control]), time) @ curve
         return relative
+
+    def _align_late_starters(self, relative: np.ndarray, rows: np.ndarray) -> None:
+        """A replicate that lacks its condition's start takes the level of the other replicates."""
+        course, time, seen = self.layout.course, self.layout.hours, rows[self.usable[rows]]
+        if not len(seen):
+            return
+        started = np.isin(course[seen], course[seen[time[seen] <= max(0, time[seen].min())]])
+        others, late = seen[started], seen[~started]
+        for member in np.unique(course[late]):
+            own = late[course[late] == member]
+            curve = interpolation(np.unique(time[others]), time[own]) @ averaging(time[others]) @ relative[others]
+            relative[course == member] += (curve - relative[own]).mean(axis=0)
 
     def lagged(self, lag: float) -> np.ndarray:
         """The matrix that reads a profile `lag` hours earlier in each course, holding it constant before the start."""

@@ -132,7 +132,8 @@ class PublishedModel:
         if self.settings.variant != "kf":
             agreement = _correlation(self.mean, self.earlier_mrna)
             cutoff = 0.5 * np.median(np.abs(agreement[self.has_mrna])) if self.has_mrna.any() else 0
-            unrelated = np.abs(agreement) < cutoff
+            signed = pairs.per_tf(np.abs(sign)) > 0
+            unrelated = np.where(signed, agreement, np.abs(agreement)) < cutoff
             self.modified = ~self.has_mrna | (unrelated & (self.settings.variant == "ptmm"))
             # A chain's sign and scale are arbitrary, but an unmodified TF must have those of its mRNA.
             ratio = np.copysign(self.earlier_mrna.std(axis=1) / (self.mean.std(axis=1) + 1e-9), agreement)
