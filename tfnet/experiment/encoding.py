@@ -67,13 +67,11 @@ def encode_edges(edges: pd.DataFrame, genes: pd.Index, sources: list[str]) -> tu
 
 
 def decode_edges(matrix: Any, fields: list[Any], genes: pd.Index, sources: list[str]) -> pd.DataFrame:
-    entries = sparse.coo_matrix(matrix)
-    source, field = np.divmod(entries.col, len(fields) + 1)
-    pairs, edge = np.unique(entries.row.astype(np.int64) * len(sources) + source, return_inverse=True)
-    values = np.zeros((len(pairs), len(fields) + 1))
-    values[edge, field] = entries.data
+    # One block for each edge, whether or not its zeros are still stored.
+    blocks = sparse.csr_matrix(matrix).tobsr((1, len(fields) + 1))
+    values = blocks.data[:, 0]
     order = np.argsort(values[:, 0])
-    gene, source = np.divmod(pairs[order], len(sources))
+    gene, source = np.repeat(np.arange(len(genes)), np.diff(blocks.indptr))[order], blocks.indices[order]
     columns = {"source": np.array(sources, dtype=object)[source], "target": genes.to_numpy(dtype=object)[gene]}
     for (name, kind), column in zip(fields, values[order, 1:].T, strict=True):
         columns[name] = column.astype(kind) if isinstance(kind, str) else np.array(kind, object)[column.astype(int)]
