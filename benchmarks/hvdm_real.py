@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 
 import tfnet as tn
 from benchmarks.common import barenco, hafner, metric, p53_fit, p53_task, print_table, read_reference
@@ -69,9 +70,13 @@ def fold_changes(adata, genes):
     return (logs - logs.loc[0]).drop(0)
 
 
-def prediction(ir, nutlin):
+def leading_targets(ir):
     fitted = p53_fit(ir)
-    top = fitted.predict(ir).query("not training").head(200)
+    return fitted, fitted.predict(ir).query("not training").head(200)
+
+
+def prediction_errors(ir, nutlin):
+    fitted, top = leading_targets(ir)
     genes = list(top["target"])
     observed = fold_changes(nutlin, genes)
     predicted = fitted.predict_expression(nutlin[:, fitted.training_.index].copy(), genes=genes)
@@ -79,16 +84,18 @@ def prediction(ir, nutlin):
     errors = {"HVDM": predicted - observed, "the IR profile": fold_changes(ir, genes) - observed}
     errors = {name: error.loc[observed.index].to_numpy() for name, error in errors.items()}
     rows = [{"prediction": n, "RMSE": np.sqrt((e**2).mean()), "MAE": np.abs(e).mean()} for n, e in errors.items()]
-    print_table("Log2 fold changes under Nutlin, top 200 targets", rows)
+    return pd.DataFrame(rows).set_index("prediction")
 
+
+def unseen_checks(ir):
+    top = leading_targets(ir)[1]
     half_lives = top["symbol"].map(read_reference("mcf7_half_lives.tsv", index_col=0)["half_life_h"]).dropna()
     silenced = tn.tl.knockdown_score(hafner(["IR", "IR_p53sh"]), treated="IR", knockdown="IR_p53sh")
-    checks = {
+    return {
         "genes with a half-life": len(half_lives),
         "Spearman, rate and 1 / half-life": top["degradation"].corr(1 / half_lives, method="spearman"),
-        "top 50 confirmed": silenced.loc[genes[:50], "confirmed"].sum(),
+        "top 50 confirmed": silenced.loc[top["target"].head(50), "confirmed"].sum(),
     }
-    print_table("Checks that the fit did not see", [checks])
 
 
 def many_tfs(ir):
@@ -111,7 +118,8 @@ def main():
     print_table("Convergence on Barenco, by ArviZ", [convergence(molt4, fitted) for fitted in fits], digits=4)
     data = {"Barenco": molt4, "Hafner": ir, "Hafner, Nutlin": nutlin}
     print_table(f"Average precision; {SETS} other training sets", precision(data))
-    prediction(ir, nutlin)
+    print_table("Log2 fold changes under Nutlin, top 200 targets", prediction_errors(ir, nutlin))
+    print_table("Checks that the fit did not see", [unseen_checks(ir)])
     many_tfs(ir)
 
 

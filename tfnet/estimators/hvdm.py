@@ -61,6 +61,7 @@ class HVDMFit(Estimator):
         By training gene: rates with intervals, `model_score`, `outlier` and its `reason`.
     regulators_
         By TF, strongest `evidence` first: numbers of training genes and targets, TFs too `alike`, and diagnostics.
+        Where the training genes came from the prior, also the `active_probability`.
     skipped_
         By TF of the prior that was not fitted: the `reason`.
     courses_
@@ -120,12 +121,13 @@ class HVDMFit(Estimator):
             experiment, ruined = experiment.without_ruined()
             if ruined:
                 inputs.check_design(experiment, published)
-            analysis = Analysis(inputs.profiles(experiment, robust=not published))
+            many = self.targets is None and self.tf is None
+            analysis = Analysis(inputs.profiles(experiment, robust=not published), many)
             if self.targets is None:
                 result = self._fit_prior(experiment, analysis, rates)
             else:
                 result = self._fit_targets(experiment, analysis, self.targets, rates)
-        result.info["ruined_samples"] = ruined
+        result.info["ruined_samples"], result.info["stray_values"] = ruined, analysis.data.n_strays
         return result
 
     def _fit_targets(

@@ -90,7 +90,10 @@ def _regulators(outcomes: dict[str, Outcome], edges: list[pd.DataFrame], activit
         "r_hat": [outcome.training.rhat for outcome in outcomes.values()],
         "ess": [outcome.training.ess for outcome in outcomes.values()],
     }
-    return pd.DataFrame(columns, index=pd.Index(names))
+    table = pd.DataFrame(columns, index=pd.Index(names))
+    if not np.isnan(active := [outcome.active_probability for outcome in outcomes.values()]).any():
+        table.insert(1, "active_probability", active)
+    return table
 
 
 def _aligned(trainings: list[Training]) -> list[dict[str, np.ndarray]]:

@@ -52,42 +52,51 @@ def noise_ratios(log2: np.ndarray, layout: Layout) -> np.ndarray:
     return ratios
 
 
-def stray_values(logs: np.ndarray, layout: Layout) -> np.ndarray:
-    """Which of the genes x samples logs neither their replicates nor their neighbours in time bear out.
-
-    A jump that replicates share is a response, so a value without a replicate is never called stray.
-    """
-    strays, observed = np.zeros(logs.shape, dtype=bool), ~np.isnan(logs)
-    step = np.unique(layout.time, return_inverse=True)[1]
-    occasion = codes(layout.condition, layout.time)
+def _precision(layout: Layout, absent: np.ndarray) -> tuple[np.ndarray, int]:
+    """Of a gene's logs under any plausible response, in units of its noise; and the degrees of freedom."""
+    step, occasion = codes(layout.time), codes(layout.condition, layout.time)
     distance = 2.5 * np.abs(step[:, None] - step) / max(step.max(), 1)
     smooth = (1 + distance) * np.exp(-distance)
     covariance = np.eye(len(layout)) + _SHARED_JUMP * (occasion[:, None] == occasion)
     covariance += smooth * (_SMOOTH * (layout.condition[:, None] == layout.condition))
     covariance += smooth * (_OWN_COURSE * (layout.course[:, None] == layout.course))
-    contrasts = null_space(np.hstack([layout.nuisance(), np.eye(len(layout))[:, ~observed.any(axis=0)]]).T)
-    precision = contrasts @ np.linalg.solve(contrasts.T @ covariance @ contrasts, contrasts.T)
-    own = np.diag(precision) + 1e-9
-    replicated = (np.bincount(occasion, observed.any(axis=0))[occasion] > 1) & (own > 1e-3)
-    if not replicated.any():
-        return strays
+    contrasts = null_space(np.hstack([layout.nuisance(), np.eye(len(layout))[:, absent]]).T)
+    return contrasts @ np.linalg.solve(contrasts.T @ covariance @ contrasts, contrasts.T), contrasts.shape[1]
 
-    values = np.where(observed, logs - np.nan_to_num(row_means(logs))[:, None], 0)
-    genes, typical = np.arange(len(logs)), None
+
+def _worst_values(logs: np.ndarray, precision: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """For each gene: its most surprising candidate sample, that one's share of the sum of squares, and the sum."""
+    gaps, own = np.isnan(logs), np.diag(precision) + 1e-9
+    values = np.where(gaps, 0, logs - np.nan_to_num(row_means(logs))[:, None])
+    gappy = np.flatnonzero(gaps.any(axis=1))
+    for _ in range(12 if gappy.size else 0):  # gaps move to where the other values put them
+        values[gappy] -= 0.7 * gaps[gappy] * (values[gappy] @ precision) / own
+    pulls = values @ precision
+    surprise = pulls**2 / own * (candidates & ~gaps)
+    return np.array([surprise.argmax(axis=1), surprise.max(axis=1), np.einsum("gs,gs->g", values, pulls)])
+
+
+def stray_values(logs: np.ndarray, layout: Layout) -> np.ndarray:
+    """Which of the genes x samples logs neither their replicates nor their neighbours in time bear out.
+
+    A jump that replicates share is a response, so a value without a replicate is never called stray.
+    """
+    strays, missing, occasion = np.zeros(logs.shape, dtype=bool), np.isnan(logs), codes(layout.condition, layout.time)
+    absent = missing.all(axis=0)
+    precision, rank = _precision(layout, absent)
+    replicated = (np.bincount(occasion, ~absent)[occasion] > 1) & (np.diag(precision) > 1e-3)
+    genes, typical = np.arange(len(logs) if replicated.any() else 0), None
     for _ in range(1 + len(layout) // 8):
-        gaps, block = ~observed[genes] | strays[genes], values[genes]
-        gappy = np.flatnonzero(gaps.any(axis=1))
-        for _ in range(12 if gappy.size else 0):  # gaps move to where the other values put them
-            block[gappy] -= 0.7 * gaps[gappy] * (block[gappy] @ precision) / own
-        values[genes], pulls = block, block @ precision
-        total, dof = np.einsum("gs,gs->g", block, pulls), np.maximum(contrasts.shape[1] - gaps.sum(axis=1), 1)
-        if typical is None:
-            typical = float(np.median((total / dof)[total > 1e-12])) if (total > 1e-12).any() else 1.0
-        surprise = pulls**2 / own * (replicated & ~gaps)
-        worst, largest = surprise.argmax(axis=1), surprise.max(axis=1)
-        found = largest * (dof - 1 + _PRIOR_DOF) > _STRAY_T**2 * (total - largest + _PRIOR_DOF * typical)
-        genes = genes[found]
-        strays[genes, worst[found]] = True
         if not genes.size:
             break
+        blocks = np.array_split(genes, 1 + len(genes) * len(layout) // 50_000)
+        worst, largest, total = np.hstack(
+            [_worst_values(np.where(strays[rows], np.nan, logs[rows]), precision, replicated) for rows in blocks]
+        )
+        dof = np.maximum(rank - (missing[genes] & ~absent | strays[genes]).sum(axis=1), 1)
+        if typical is None:
+            typical = float(np.median((total / dof)[total > 1e-12])) if (total > 1e-12).any() else 1.0
+        found = largest * (dof - 1 + _PRIOR_DOF) > _STRAY_T**2 * (total - largest + _PRIOR_DOF * typical)
+        genes = genes[found]
+        strays[genes, worst[found].astype(int)] = True
     return strays

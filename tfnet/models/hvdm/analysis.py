@@ -19,7 +19,7 @@ from tfnet.models.hvdm.screen import RATES, Columns, Screen, classify, noise_pri
 from tfnet.models.hvdm.training import Trainer, Training
 
 MIN_PROBABILITY = 0.01
-_BRIEF_SWEEPS, _CHOSEN_SWEEPS = 24, 600
+_BRIEF_SWEEPS, _CROWDED_SWEEPS = 24, 256
 _ACTIVE_LOG_ODDS = -2.0  # that a TF of the prior is active, before its targets are seen
 
 
@@ -50,13 +50,15 @@ class Outcome:
     genes: np.ndarray
     columns: Columns
     evidence: float
+    active_probability: float = np.nan
 
 
 @dataclass(frozen=True)
 class Analysis:
-    """One experiment's data, and what all its TFs share."""
+    """One experiment's data, and what all its TFs share. With `many` TFs, the chains have a fixed length."""
 
     data: Profiles
+    many: bool = False
 
     @cached_property
     def basis(self) -> ActivityBasis:
@@ -74,12 +76,12 @@ class Analysis:
         rates = RatePrior.given(clock, training.estimates["degradation"])
         ranking = self.ranker.rank(training.curves[course], rates, job.genes, job.binding)
         score, probability, genes = ranking.score, ranking.probability, np.arange(len(data.values))
+        active = ranking.evidence + _ACTIVE_LOG_ODDS if job.chosen else np.inf
         if job.chosen:
-            if ranking.evidence + _ACTIVE_LOG_ODDS > 0:
-                training = trainer.converge(_CHOSEN_SWEEPS)
-            log_active = log_expit(ranking.evidence + _ACTIVE_LOG_ODDS)
-            score = log_active - np.logaddexp(log_expit(-ranking.evidence - _ACTIVE_LOG_ODDS), -score)
-            probability = probability * expit(ranking.evidence + _ACTIVE_LOG_ODDS)
+            if active > 0:
+                training = trainer.sample(_CROWDED_SWEEPS) if self.many else trainer.converge()
+            score = log_expit(active) - np.logaddexp(log_expit(-active), -score)
+            probability = probability * expit(active)
             genes = np.union1d(np.flatnonzero(probability >= MIN_PROBABILITY), job.genes)
         fdr = false_discovery_rates(score, probability)
 
@@ -89,7 +91,8 @@ class Analysis:
         _insert_training(columns, np.searchsorted(genes, job.genes[training.used]), training)
         columns["target_class"] = classify(columns, 0, np.inf, repression=True)
         ranked = {"score": score, "probability": probability, "fdr": fdr, "delayed_fits": ranking.delayed}
-        return Outcome(training, genes, columns | {name: ranked[name][genes] for name in ranked}, ranking.evidence)
+        columns |= {name: values[genes] for name, values in ranked.items()}
+        return Outcome(training, genes, columns, ranking.evidence, expit(active) if job.chosen else np.nan)
 
     def fit_as_published(self, job: Job) -> Outcome:
         data, genes = self.data.without_effects(), np.arange(len(self.data.values))

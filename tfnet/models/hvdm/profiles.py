@@ -112,6 +112,7 @@ class Profiles:
     additive: np.ndarray
     relative: np.ndarray
     n_states: int
+    n_strays: int
 
     @classmethod
     def of(cls, data: Measurements, robust: bool = True) -> Profiles:
@@ -120,7 +121,8 @@ class Profiles:
         if data.se is not None:
             values = np.where(np.isnan(data.se.T), np.nan, values)
         logs = np.log2(np.maximum(values, -0.5 * data.pseudocount) + data.pseudocount)
-        if robust and (strays := stray_values(logs, layout)).any():
+        strays = stray_values(logs, layout) if robust else np.zeros(0, dtype=bool)
+        if n_strays := int(strays.sum()):
             values, logs = np.where(strays, np.nan, values), np.where(strays, np.nan, logs)
         projection = noise.smoother(layout)
         fitted = noise.smooth(logs, projection)
@@ -140,7 +142,7 @@ class Profiles:
             states, relative = np.ones((len(layout), 1)), [states[:, 1:], *relative]
         values = np.where(missing, 0, values)
         effects = _independent(np.hstack(relative), states)
-        return cls(layout, values, weights, level, logs, data.pseudocount, states, effects, states.shape[1])
+        return cls(layout, values, weights, level, logs, data.pseudocount, states, effects, states.shape[1], n_strays)
 
     def without_effects(self) -> Profiles:
         """With one baseline for all courses, as in the paper."""

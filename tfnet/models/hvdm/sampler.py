@@ -13,7 +13,6 @@ from scipy.linalg import lapack
 from tfnet.models.hvdm.basis import HYPER_MEAN, HYPER_SD
 from tfnet.models.hvdm.collapsed import GAIN_SD, Collapsed, Mode
 
-_TRIES = 3
 _TAIL_DOF = 6.0
 _LOCAL_STEP = 0.6
 _MAX_TABLE_VALUES = 20_000_000
@@ -35,7 +34,7 @@ class RateTable:
         half_width = np.minimum(6 * model.split(sd)[1], 3.5)
         # Cells must be finer than a rate's spread given all the others, or chains cannot slide along their ridge.
         needed = (2.5 * half_width / model.split(alone)[1]).max()
-        self.cells = int(np.clip(needed, 40, np.clip(_MAX_TABLE_VALUES / model.n_genes / size**2, 40, 400)))
+        self.cells = int(np.clip(needed, 28, np.clip(_MAX_TABLE_VALUES / model.n_genes / size**2, 28, 400)))
         self.step = 2 * half_width / self.cells
         self.lowest = model.split(mode.parameters)[1] - half_width
         self.centres = self.lowest[:, None] + self.step[:, None] * (np.arange(self.cells) + 0.5)
@@ -97,6 +96,7 @@ class Sampler:
         spread = self.slow @ covariance @ self.slow.T
         self.directions = np.linalg.solve(spread, self.slow @ covariance)
         self.curvature = np.zeros((2, len(free)))
+        self.tries = 3 if model.basis.size < 64 else 1  # spare tries are cheap only while the matrices are small
         self.centre, self.root = self.slow @ mode.parameters, np.linalg.cholesky(spread)
 
         self.parameters = np.tile(mode.parameters, (chains, 1))
@@ -114,26 +114,26 @@ class Sampler:
 
         The points are drawn afresh or, if `local`, nearby: fresh ones rarely lure a chain out of a far tail.
         """
-        chains, rank = len(self.parameters), len(self.centre)
-        steps = self.rng.standard_normal((chains, _TRIES + 1, rank))
+        chains, rank, points_each = len(self.parameters), len(self.centre), self.tries + 1
+        steps = self.rng.standard_normal((chains, points_each, rank))
         now = self.parameters @ self.slow.T
         if local:
             steps *= _LOCAL_STEP
             proposed = np.zeros(steps.shape[:2])
         else:
-            steps /= np.sqrt(self.rng.chisquare(_TAIL_DOF, (chains, _TRIES + 1, 1)) / _TAIL_DOF)
+            steps /= np.sqrt(self.rng.chisquare(_TAIL_DOF, (chains, points_each, 1)) / _TAIL_DOF)
             steps[:, 0] = np.linalg.solve(self.root, (now - self.centre).T).T
             proposed = -(_TAIL_DOF + rank) / 2 * np.log1p((steps**2).sum(axis=-1) / _TAIL_DOF)
         moves = (steps - steps[:, :1]) @ self.root.T
         bend = self._bend(now[:, None] + moves)
         points = self.parameters[:, None] + moves @ self.directions + (bend - bend[:, :1]) @ self.curvature
         hyper = self.model.split(points)[2]
-        plausible = (np.abs(hyper - HYPER_MEAN) < 7 * HYPER_SD).all(axis=-1) | (np.arange(_TRIES + 1) == 0)
+        plausible = (np.abs(hyper - HYPER_MEAN) < 7 * HYPER_SD).all(axis=-1) | (np.arange(points_each) == 0)
         points = np.where(plausible[..., None], points, points[:, :1])
         density, factors = self.table.factors(points.reshape(-1, points.shape[-1]))
         chosen = choose(np.where(plausible, density.reshape(chains, -1) - proposed, -np.inf), self.rng)
         self.parameters = points[np.arange(chains), chosen]
-        return factors[np.arange(chains) * (_TRIES + 1) + chosen]
+        return factors[np.arange(chains) * points_each + chosen]
 
     def _draw_activity(self, factors: np.ndarray) -> np.ndarray:
         targets = factors[:, -1, :-1] + self.rng.standard_normal((len(factors), factors.shape[1] - 1))

@@ -259,12 +259,12 @@ class Trainer:
             *diagnose(draws),
         )
 
-    def converge(self, longest: int = _MAX_SWEEPS) -> Training:
-        """Lengthen the chains until they agree, unless that would take more than `longest`."""
+    def converge(self) -> Training:
+        """Lengthen the chains until they agree, unless that would take too long."""
         sweeps = _SWEEPS
-        while not (training := self.sample(sweeps)).converged and sweeps < longest:
+        while not (training := self.sample(sweeps)).converged and sweeps < _MAX_SWEEPS:
             growth = (training.rhat - 1) / (MAX_RHAT - 1)  # R-hat's excess falls in proportion to the length
-            if sweeps > _SWEEPS and sweeps * growth > 3 * longest:
+            if sweeps > _SWEEPS and sweeps * growth > 3 * _MAX_SWEEPS:
                 break
-            sweeps = int(min(sweeps * np.clip(1.2 * growth, 1.4, 4), longest))
+            sweeps = int(min(sweeps * np.clip(1.2 * growth, 1.4, 4), _MAX_SWEEPS))
         return training
