@@ -1,8 +1,5 @@
-"""`tn.read` against `pandas.read_csv` on the same files, and the command's start, in CPU time."""
+"""`tn.read` against `pandas.read_csv` on the same files, in CPU time."""
 
-import os
-import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -33,6 +30,10 @@ def decimals(rng, n):
     return (f"{value:.4f}" if rng.random() > 0.1 else "NA" for value in rng.normal(8, 2, n))
 
 
+def full_precision(rng, n):
+    return map(str, rng.normal(8, 2, n))
+
+
 def decimal_commas(rng, n):
     return (cell.replace(".", ",") for cell in decimals(rng, n))
 
@@ -41,6 +42,7 @@ def decimal_commas(rng, n):
 CASES = {
     "Counts": ((60_000, 500), counts, {}, {"sep": "\t"}),
     "Decimals, 10% missing": ((60_000, 500), decimals, {}, {"sep": "\t"}),
+    "Decimals, 16 digits": ((60_000, 500), full_precision, {}, {"sep": "\t"}),
     "Semicolons, decimal commas": ((60_000, 500), decimal_commas, {"delimiter": ";"}, {"sep": ";", "decimal": ","}),
     "CSV with quoted descriptions": ((60_000, 500), counts, {"delimiter": ",", "annotate": True}, {}),
     "Counts, genes in columns": ((500, 60_000), counts, {}, {"sep": "\t"}),
@@ -49,7 +51,7 @@ CASES = {
 }
 
 
-def reading(cases=CASES, repeats=5):
+def reading(cases=CASES, repeats=3):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.txt")
         for name, ((n_rows, n_columns), cells, written, told) in cases.items():
@@ -62,18 +64,5 @@ def reading(cases=CASES, repeats=5):
             yield {"Table": name, "Shape": shape, "tn.read (s)": ours, "read_csv (s)": theirs, "Ratio": ours / theirs}
 
 
-def start_up(repeats=7):
-    commands = {"import anndata": ["-c", "import anndata"], "tfnet --help": ["-m", "tfnet", "--help"]}
-    runs = [
-        partial(subprocess.run, [sys.executable, *words], check=True, capture_output=True)
-        for words in commands.values()
-    ]
-    seconds = np.min(
-        [[timed(run, clock=lambda: sum(os.times()[2:4]))[1] for run in runs] for _ in range(repeats)], axis=0
-    )
-    return pd.DataFrame({"Command": list(commands), "Seconds": seconds, "Ratio": seconds / seconds[0]})
-
-
 if __name__ == "__main__":
     print_table("Reading a table", reading(), digits=2)
-    print_table("Starting the command", start_up(), digits=2)

@@ -11,18 +11,21 @@ from itertools import chain
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
 from tfnet.errors import TfnetError
 from tfnet.io import layout
 from tfnet.io.headers import names_total
 from tfnet.io.numbers import MISSING, decimal_mark, is_number, to_numbers
-from tfnet.io.runs import parse_run
 from tfnet.io.source import PathLike, Source, load
 
 MAX_COLUMNS = 500_000
 MAX_CELLS = 500_000_000
 # Parsing in blocks keeps each intermediate copy small.
-_BLOCK_CELLS = 500_000
+_BLOCK_CELLS, _BLOCK_ROWS = 500_000, 2_000
+
+_Block = tuple[np.ndarray, np.ndarray]  # rows x columns of text, and columns x rows of numbers
 
 _strip = np.frompyfunc(str.strip, 1, 1)
 
@@ -241,8 +244,8 @@ class Table:
             raise TfnetError(f"{self.name} has a quotation mark that is not closed. Remove it.")
         return frame
 
-    def _blocks(self, min_rows: int = 2_000) -> list[slice]:
-        size = max(_BLOCK_CELLS // self._width, min_rows)
+    def _blocks(self) -> list[slice]:
+        size = max(_BLOCK_CELLS // self._width, _BLOCK_ROWS)
         return [slice(start, start + size) for start in range(0, len(self), size)]
 
     def _cells(self, rows: slice, fields: list[int]) -> np.ndarray:
@@ -286,52 +289,47 @@ class Table:
         seen = chain.from_iterable(self.first_cells(numeric[:2000]))
         decimal = self._decimal_of(seen)
         others = sorted(set(range(len(self._fields))) - set(numeric))
-        values = np.empty((len(self), len(fields))).T  # filled in the file's order
-        texts = self._fill_quickly(values, fields, others, decimal or ".") or self._fill(
-            values, numeric, others, label, decimal
-        )
+        values, texts = np.empty((len(fields), len(self))), []
+        for rows in self._blocks():
+            plain = self._parse_plain(rows, fields, [self._fields[column] for column in others], decimal or ".")
+            text, values[:, rows] = plain or self._parse_any(rows, numeric, others, label, decimal)
+            texts.append(text)
         return self._text_frame(texts, others), values
 
-    def _fill_quickly(self, values: np.ndarray, fields: list[int], others: list[int], decimal: str) -> list[np.ndarray]:
-        """Parse plain numbers that stand side by side. Returns the blocks of text, or none if there is more to do."""
-        run = range(min(fields), max(fields) + 1)
-        if list(run) != fields:
-            return []
-        outside = [field - len(run) * (field > run.start) for field in (self._fields[column] for column in others)]
-        texts = []
-        for rows in self._blocks(min_rows=1):
-            block = parse_run(self._rows[rows], self._delimiter, run, self._width, decimal, self.missing)
-            if block is None:
-                return []
-            texts.append(block[0][:, outside])
-            values[:, rows] = block[1].T
-        return texts
+    def _parse_plain(self, rows: slice, numeric: list[int], others: list[int], decimal: str) -> _Block | None:
+        """Arrow's parser is the fastest, but takes only plain numbers and quotes. None if there is more to do."""
+        lines, names = self._rows[rows], list(map(str, range(self._width)))
+        content = "\n".join(["", *lines, ""]).encode()
+        types = dict.fromkeys(names, pa.string()) | dict.fromkeys(map(str, numeric), pa.float64())
+        try:
+            table = arrow_csv.read_csv(
+                pa.BufferReader(content),
+                arrow_csv.ReadOptions(column_names=names, block_size=min(len(content), 2**30), use_threads=False),
+                arrow_csv.ParseOptions(delimiter=self._delimiter),
+                arrow_csv.ConvertOptions(column_types=types, null_values=list(self.missing), decimal_point=decimal),
+            )
+        except pa.ArrowInvalid:
+            return None
+        text = _strip(np.array([table[field].to_pylist() for field in others], dtype=object).T)
+        if len(table) != len(lines) or any(cell.startswith('"') for cell in text.flat):
+            return None
+        (batch,) = table.select(numeric).combine_chunks().to_batches()
+        return text, batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
 
-    def _fill(
-        self, values: np.ndarray, numeric: Sequence[int], others: list[int], label: int, decimal: str | None
-    ) -> list[np.ndarray]:
-        """Parse any numbers, or name the first cell that is none. Returns the blocks of text."""
-        fields = [self._fields[column] for column in numeric]
-        as_text = dict.fromkeys(set(range(self._width)) - set(fields), object)
-        missing = dict.fromkeys(fields, self.missing)
-        texts = []
-        for rows in self._blocks():
-            frame = self._parse(rows, dtype=as_text, na_values=missing, decimal=decimal or ".")
-            texts.append(_strip(frame[[self._fields[column] for column in others]].to_numpy(dtype=object)))
-            parsed = np.array([dtype.kind in "fiu" for dtype in frame.dtypes])[fields]
-            values[parsed, rows] = frame[np.compress(parsed, fields)].to_numpy(dtype=float).T
-            if parsed.all():
-                continue
-            cells = self._cells(rows, np.compress(~parsed, fields).tolist())
-            decimal = decimal or self._decimal_of(pd.unique(cells.ravel()))
-            numbers, unreadable = to_numbers(cells, decimal or ".", self.missing)
-            if unreadable.any():
-                row, column = np.argwhere(unreadable)[0]
-                raise TfnetError(
-                    f"{self.name} has the text {cells[row, column][:60]!r} where a number belongs: row "
-                    f"{texts[-1][row, others.index(label)]!r} (line {self.line_numbers[rows][row]}), column "
-                    f"{self.header[np.compress(~parsed, numeric)[column]]!r}. Correct it or, if it marks a missing "
-                    "value, name it in missing=[...]."
-                )
-            values[~parsed, rows] = numbers.T
-        return texts
+    def _parse_any(
+        self, rows: slice, numeric: Sequence[int], others: list[int], label: int, decimal: str | None
+    ) -> _Block:
+        """Parse numbers in any spelling, or name the first cell that is none."""
+        cells = self._cells(rows, self._fields)
+        text, cells = cells[:, others], cells[:, numeric]
+        decimal = decimal or self._decimal_of(pd.unique(cells.ravel()))
+        numbers, unreadable = to_numbers(cells, decimal or ".", self.missing)
+        if unreadable.any():
+            row, column = np.argwhere(unreadable)[0]
+            raise TfnetError(
+                f"{self.name} has the text {cells[row, column][:60]!r} where a number belongs: row "
+                f"{text[row, others.index(label)]!r} (line {self.line_numbers[rows][row]}), column "
+                f"{self.header[numeric[column]]!r}. Correct it or, if it marks a missing value, name it in "
+                "missing=[...]."
+            )
+        return text, numbers.T
