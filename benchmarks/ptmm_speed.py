@@ -8,11 +8,17 @@ import resource
 import subprocess
 import sys
 import tempfile
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import decoupler as dc
+import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy import sparse
 
 import tfnet as tn
 from benchmarks.common import print_table, read_reference, timed
@@ -75,6 +81,59 @@ def human(missing: float) -> dict[str, float]:
     return {"missing": missing, "prior edges": len(prior), **times, "process peak (GB)": peak}
 
 
+def cost(job: Callable[[], object]) -> tuple[float, float]:
+    """CPU seconds, and the peak of allocated megabytes in a second run."""
+    seconds = timed(job)[1]
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1] / 2**20
+    tracemalloc.stop()
+    return seconds, peak
+
+
+def with_other_grids(adata: AnnData) -> AnnData:
+    adata.obs["time"] *= np.random.default_rng(0).uniform(0.9, 1.1, adata.n_obs)
+    return adata
+
+
+def as_sparse(adata: AnnData) -> AnnData:
+    adata.X = sparse.csr_matrix(adata.X)
+    return adata
+
+
+def growth() -> None:
+    """From 2,000 genes, 50 TFs, 10 courses of 10 times and 3,900 prior edges, one thing at a time."""
+
+    def simulate(**options: Any) -> AnnData:
+        return tn.simulate("ptmm_hard", **{"n_genes": 2000, "n_tfs": 50, "times": range(0, 100, 10)} | options)
+
+    cases: dict[str, Callable[[], AnnData]] = {
+        "small: 200 genes, 10 TFs, 2 courses": lambda: simulate(n_genes=200, n_tfs=10, n_courses=2),
+        "usual": simulate,
+        "genes x 10": lambda: simulate(n_genes=20_000),
+        "times x 10": lambda: simulate(times=range(0, 1000, 10)),
+        "courses x 10": lambda: simulate(n_courses=100),
+        "replicates x 10": lambda: simulate(replicates=10, scale="log2"),
+        "TFs x 10": lambda: simulate(n_tfs=500),
+        "prior edges x 10": lambda: simulate(max_regulators=39),
+        "10% missing": lambda: simulate(missing=0.1),
+        "10% missing, courses x 10": lambda: simulate(missing=0.1, n_courses=100),
+        "per-gene errors": lambda: simulate(errors=True),
+        "sparse counts": lambda: as_sparse(simulate(scale="counts")),
+        "every course its own grid": lambda: with_other_grids(simulate()),
+    }
+    rows = []
+    for name, make in cases.items():
+        adata, fit = make(), tn.PTMMFit()
+        seconds, peak = cost(partial(fit.fit, adata))
+        new = timed(partial(fit.transform, adata[1:].copy()))[1]
+        published = timed(partial(tn.PTMMFit.as_published().fit, adata))[1]
+        times = {"fit (s)": seconds, "peak (MB)": peak, "transform, new (s)": new, "as published (s)": published}
+        rows.append({"input": name, "rounds": fit.n_iter_} | times)
+    print_table("Growth", rows, 2)
+
+
 if __name__ == "__main__":
     yeast()
     print_table("20,000 genes, 1,000 TFs, 200 samples", [human(0), human(0.1)], 2)
+    growth()

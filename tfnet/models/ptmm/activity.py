@@ -9,7 +9,6 @@ from scipy import sparse
 
 from tfnet.models.ptmm.edges import Prior
 from tfnet.models.ptmm.factors import Activities, moderated_sd
-from tfnet.models.ptmm.frame import averaging
 from tfnet.models.ptmm.network import Network
 from tfnet.models.ptmm.noise import Profiles, squares
 from tfnet.models.ptmm.switch import Curves, Switches, infer_curves, infer_switches
@@ -122,7 +121,7 @@ def _switches(
     usual = ((frame.response(some) @ frame.reference.T) ** 2).mean()
     unknown = np.where(twin < 0, 1 - switches.detected, 1)[:, None] * (usual + curves.activity**2)
     seen = 1 - profiles.missing.mean(axis=0)
-    variance = curves.variance / np.maximum(averaging(frame.node)[frame.node] @ seen, 0.05) + unknown
+    variance = curves.variance / np.maximum(frame.same_time @ seen, 0.05) + unknown
     return switches, replace(
         curves, activity=curves.activity * np.maximum(switches.detected, 0.05)[:, None], variance=variance
     )

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import null_space
 
 from tfnet.models.layout import Layout, codes, column_space, indicators, interpolation
 
@@ -45,11 +44,13 @@ class Frame:
         return self.layout.nuisance()
 
     @cached_property
+    def _removed(self) -> np.ndarray:
+        return column_space(np.hstack([self.nuisance, np.eye(len(self.layout))[:, ~self.usable]]))
+
+    @cached_property
     def basis(self) -> np.ndarray:
         """An orthonormal basis of the rest, which is zero at unusable samples."""
-        absent = np.eye(len(self.layout))[:, ~self.usable]
-        removed = np.hstack([self.nuisance, absent])
-        return null_space(removed.T, rcond=1e-9) if removed.size else np.eye(len(self.layout))
+        return np.linalg.qr(self._removed, mode="complete")[0][:, self._removed.shape[1] :]
 
     @cached_property
     def weighted_basis(self) -> np.ndarray:
@@ -61,18 +62,22 @@ class Frame:
 
     def response(self, profiles: np.ndarray) -> np.ndarray:
         """Complete profiles without their nuisance."""
-        return profiles @ self.basis @ self.basis.T
+        return profiles - profiles @ self._removed @ self._removed.T
 
-    @cached_property
-    def within_courses(self) -> np.ndarray:
-        """The projection that removes each course's mean."""
+    def within_courses(self, columns: np.ndarray) -> np.ndarray:
+        """Samples x anything, less each course's mean."""
         members = indicators(self.layout.course) * self.usable[:, None]
-        return np.diag(self.usable * 1.0) - members @ (members / np.maximum(members.sum(axis=0), 1)).T
+        return self.usable[:, None] * columns - members @ ((members / np.maximum(members.sum(axis=0), 1)).T @ columns)
 
     @cached_property
     def node(self) -> np.ndarray:
         """Samples of one course at one time share a number, and an activity."""
         return codes(self.layout.course, self.layout.hours)
+
+    @cached_property
+    def same_time(self) -> np.ndarray:
+        """The matrix that replaces each sample by the mean of its node."""
+        return averaging(self.node)[self.node]
 
     @cached_property
     def reference(self) -> np.ndarray:

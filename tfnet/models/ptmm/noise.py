@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from tfnet.models.ptmm.frame import Frame
 
@@ -34,7 +35,7 @@ class Noise:
         chosen = chosen[squares(chosen) > 0]
         dimensions = basis.shape[1]
         # Offsets between courses can dwarf all else, so they have no say in the ridge.
-        within = basis.T @ frame.within_courses @ basis
+        within = basis.T @ frame.within_courses(basis)
         within = within if np.trace(within) > 0.5 else np.eye(dimensions)
         ridge = _RIDGE + dimensions / max(len(chosen), 1)
         whitener = np.eye(dimensions)
@@ -42,8 +43,8 @@ class Noise:
             unit = chosen / np.sqrt(squares(chosen @ whitener))[:, None]
             covariance = unit.T @ unit
             level = max(np.vdot(covariance, within) / np.trace(within), 1e-6 * np.trace(covariance) / dimensions)
-            variances, axes = np.linalg.eigh(covariance / level)
-            whitener = axes / np.sqrt((np.maximum(variances, 0) + ridge) / (1 + ridge))
+            upper = linalg.cholesky((covariance / level + ridge * np.eye(dimensions)) / (1 + ridge))
+            whitener = linalg.lapack.dtrtri(upper)[0]
         return cls(basis @ whitener)
 
     @cached_property
@@ -53,7 +54,7 @@ class Noise:
     @cached_property
     def colouring(self) -> np.ndarray:
         """Takes white profiles back to samples."""
-        return np.linalg.pinv(self.whitener)
+        return np.linalg.solve(self.whitener.T @ self.whitener, self.whitener.T)
 
     def whiten(self, profiles: np.ndarray) -> np.ndarray:
         return profiles.astype(np.float32) @ self.whitener.astype(np.float32)
@@ -100,8 +101,8 @@ class Profiles:
         """Before any TF is fitted, all variation counts as noise."""
         missing = np.isnan(values) & frame.usable
         values = np.nan_to_num(values)
-        values = Noise(frame.basis).complete(values, missing)
-        return cls(values, missing, Noise(frame.basis), frame).refit(np.zeros(1))
+        plain = Noise(frame.basis)
+        return cls(plain.complete(values, missing), missing, plain, frame).refit(np.zeros(1))
 
     def refit(self, fitted: np.ndarray) -> Profiles:
         """Learn the noise from what `fitted` leaves, and fill gaps and outliers anew."""

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from tfnet.models.layout import codes
 from tfnet.models.ptmm.frame import Frame, averaging
 from tfnet.models.ptmm.noise import Noise, squares
 
@@ -133,7 +132,7 @@ class Walks:
         own = replace(self, observed=observed, noise=1e-3 * (observed**2).mean(axis=1) + 1e-30)
         grid_weights = softmax(own.log_likelihood, axis=1)
         walk, jitter = ((grid_weights @ grid)[:, None] for grid in (_WALK, _JITTER))
-        return walk * observed / (walk * self.spectrum + jitter + 1e-3) @ (self.covariance @ self.projection).T
+        return walk * observed / (walk * self.spectrum + jitter + 1e-3) @ self._of_walk.T
 
     def scale(self, profiles: np.ndarray) -> np.ndarray:
         """The factor that makes each of the TFs x samples profiles vary as much as the TF's activity."""
@@ -148,31 +147,45 @@ class Walks:
         along = predictor @ self.projection / self.size[:, None]
         return self._weighted(along * self.observed), self._weighted(along**2 * self.size[:, None])
 
+    @cached_property
+    def _of_walk(self) -> np.ndarray:
+        """Samples x axes: the covariance of the walk with what is observed."""
+        return self.covariance @ self.projection
+
+    @cached_property
+    def _of_jitter(self) -> np.ndarray:
+        """The same for a sample's own deviation, which has the noise's covariance."""
+        return np.linalg.solve(self.projection.T @ self.projection, self.projection.T).T
+
+    @cached_property
+    def _readings(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
+        """Two operators on the samples; each with the walk's variance, `_of_walk` and `_of_jitter` seen through it.
+
+        The first gives what is reported. But the reference is 0 by definition, yet was measured no better than the
+        other samples, so the second only takes out the nuisance.
+        """
+        frame = self.frame
+        operators = (
+            frame.reference @ frame.same_time,
+            frame.same_time - frame.nuisance @ (frame.nuisance.T @ frame.same_time),
+        )
+        return [(op, np.vecdot(op @ self.covariance, op), op @ self._of_walk, op @ self._of_jitter) for op in operators]
+
     def posterior(self, expected: np.ndarray, grid_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """TFs x samples mean and variance of activities that walk around `expected`, relative to the reference."""
         frame = self.frame
         walk, jitter = ((grid_weights @ grid * self.size)[:, None] for grid in (_WALK, _JITTER))
         precision = 1 / (walk * self.spectrum + jitter + self.noise[:, None])
         residual = (self.observed - expected @ self.projection) * precision
-        of_walk, of_jitter = self.covariance @ self.projection, np.linalg.pinv(self.projection).T
-        each_sample = expected + (walk * residual) @ of_walk.T + (jitter * residual) @ of_jitter.T
-
-        def variance(operator: np.ndarray) -> np.ndarray:
-            a, b = operator @ of_walk, operator @ of_jitter
-            before = walk * np.einsum("ij,ij->i", operator @ self.covariance, operator) + jitter * squares(b)
-            return before - (
-                walk**2 * precision @ (a * a).T
-                + 2 * walk * jitter * precision @ (a * b).T
-                + jitter**2 * precision @ (b * b).T
-            )
+        each_sample = expected + (walk * residual) @ self._of_walk.T + (jitter * residual) @ self._of_jitter.T
+        spread = np.zeros_like(each_sample)
+        for _, before, a, b in self._readings:
+            learned = walk**2 * precision @ (a * a).T + 2 * walk * jitter * precision @ (a * b).T
+            learned += jitter**2 * precision @ (b * b).T
+            spread = np.maximum(spread, walk * before + jitter * squares(b) - learned)
 
         # Samples of one course at one time are repeats: they share an activity, and their scatter is its error.
-        same_time = averaging(frame.node)[frame.node]
         repeats = np.bincount(frame.node, frame.usable)[frame.node]
-        spare = frame.usable.sum() - len(np.unique(codes(frame.node)[frame.usable]))
-        scatter = ((each_sample - each_sample @ same_time.T) ** 2 @ frame.usable)[:, None] / max(spare, 1)
-        report = frame.reference @ same_time
-        # The reference is 0 by definition, yet was measured no better than the other samples.
-        without_nuisance = same_time - frame.nuisance @ (frame.nuisance.T @ same_time)
-        spread = np.maximum(variance(report), variance(without_nuisance))
-        return each_sample @ report.T, np.maximum(spread, 0) + scatter / np.maximum(repeats, 1)
+        spare = frame.usable.sum() - len(np.unique(frame.node[frame.usable]))
+        scatter = ((each_sample - each_sample @ frame.same_time) ** 2 @ frame.usable)[:, None] / max(spare, 1)
+        return each_sample @ self._readings[0][0].T, spread + scatter / np.maximum(repeats, 1)
