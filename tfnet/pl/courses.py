@@ -51,7 +51,7 @@ def activity(
     group: str | None = None,
     ax: GivenAxes = None,
 ) -> Panels:
-    """A TF's activity over time in each condition, with its 95% band.
+    """A TF's activity over time in each condition, with its 95% band. Dots mark the sampled times.
 
     Where replicates have curves of their own, they are thin lines, and the thick line and the band are their mean.
 
@@ -77,7 +77,7 @@ def activity(
     figure = max(timelines, key=lambda timeline: (timeline.blocks, timeline.width)).figure(ax, len(panels), legend)
     for panel, timeline, (shown, tf) in zip(figure.axes, timelines, panels, strict=True):
         panel.axhline(0, color=canvas.FAINT, linewidth=0.8, zorder=0)
-        timeline.draw(panel, shown.course_curves([tf]))
+        timeline.draw(panel, shown.course_curves([tf]), dots=True)
         timeline.label(panel)
         small = len(panels) > 1 or timeline.blocks
         panel.set_ylabel(f"Activity{chr(10) if small else ' '}({shown.activity_unit})")

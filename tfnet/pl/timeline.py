@@ -53,9 +53,12 @@ class Timeline:
     def colour(self, condition: str) -> str:
         if self.blocks:
             return canvas.BLUE
+        control = self.view.experiment.design.control
+        if condition == control:
+            return canvas.GREY
         # A condition keeps its colour when others are left out.
         among = self.view.all_conditions if len(self.view.all_conditions) <= len(canvas.COLOURS) else self.conditions
-        return canvas.COLOURS[among.index(condition)]
+        return canvas.COLOURS[[name for name in among if name != control].index(condition)]
 
     @property
     def legend(self) -> dict[str, dict[str, Any]]:
@@ -132,8 +135,11 @@ class Timeline:
             labels += words[::step]
         return places, labels
 
-    def draw(self, ax: Axes, curves: list[Curve], column: int = 0, **style: Any) -> None:
-        """Each condition's mean curve with its band, and its replicates as thin lines where they differ."""
+    def draw(self, ax: Axes, curves: list[Curve], column: int = 0, dots: bool = False, **style: Any) -> None:
+        """Each condition's mean curve with its band, and its replicates as thin lines where they differ.
+
+        With `dots`, the sampled times are marked, since all between them is the model's.
+        """
         for name in self.conditions:
             own = [curve for curve in curves if curve.condition == name]
             mean, colour = average(own), style.get("color", self.colour(name))
@@ -142,5 +148,7 @@ class Timeline:
                 ax.fill_between(x, mean.low[:, column], mean.high[:, column], color=colour, alpha=0.2, linewidth=0)
             for curve in own if differ(own) else []:
                 ax.plot(self.x(name, curve.time), curve.mean[:, column], color=colour, linewidth=0.6, alpha=0.6)
-            line = {"color": colour, "linewidth": 1.5 if self.blocks else 2, "marker": "o" if len(x) == 1 else ""}
+            line: dict[str, Any] = {"color": colour, "linewidth": 1.5 if self.blocks else 2}
+            if len(x) == 1 or (dots and not self.blocks):
+                line |= {"marker": "o", "markersize": 3.5, "markevery": np.isin(mean.time, self.times[name]).tolist()}
             ax.plot(x, mean.mean[:, column], **line | style, label=canvas.text(name))

@@ -41,7 +41,7 @@ function ticks([low, high], most) {
 
 /** Labelled axes, and the functions that take values to pixels. */
 function frame({ width, height, xRange, yRange, xLabel, yLabel, title, xTicks = true }) {
-  const yValues = ticks(yRange, 5.5);
+  const yValues = ticks(yRange, height / 38);
   const left = (yLabel ? 26 : 10) + CHARACTER_WIDTH * Math.max(...yValues.map((value) => format(value, 6).length));
   const [right, top, bottom] = [width - 14, title ? 24 : 8, height - (xTicks ? 38 : 22)];
   const x = (value) => left + ((value - xRange[0]) / (xRange[1] - xRange[0])) * (right - left);

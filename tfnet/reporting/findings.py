@@ -56,9 +56,9 @@ def _peak(view: View, tf: str) -> str:
         return f"The activity of {view.tf_labels[tf]} does not change."
     extreme = "highest" if changes[best][at] > 0 else "lowest"
     where = f" in {curve.condition}" if len(means) > 1 else ""
-    when = f"{curve.time[at]:.3g} {view.unit}" if curve.time[at] < 1000 else f"{curve.time[at]:,.0f} {view.unit}"
-    when = f"at the last time sampled, {when}" if at == len(curve.time) - 1 else f"at about {when}"
-    return f"The activity of {view.tf_labels[tf]} is {extreme}{where} {when}."
+    time, last = curve.time[at], at == len(curve.time) - 1
+    when = f"at the last time sampled, {time:g}" if last else f"at about {float(f'{time:.2g}'):g}"
+    return f"The activity of {view.tf_labels[tf]} is {extreme}{where} {when} {view.unit}."
 
 
 def _calls(view: View) -> Iterator[str]:
