@@ -18,6 +18,7 @@ from tfnet.models.hvdm import prediction
 from tfnet.models.hvdm.kinetics import Clock
 from tfnet.models.hvdm.profiles import Profiles, remove
 from tfnet.models.hvdm.published import LagrangeClock
+from tfnet.models.intervals import relative_sizes
 from tfnet.models.scales import MIN_REFERENCE_GENES, row_means
 
 _MAX_CURVE_POINTS = 1000
@@ -25,11 +26,12 @@ _MAX_CURVE_POINTS = 1000
 
 @dataclass(frozen=True)
 class Drive:
-    """An activity, per hour: (draw, sample, knot) curves and each sample's resting level."""
+    """An activity, per hour: (draw, sample, knot) curves, each sample's resting level, and the doubt about its unit."""
 
     clock: Clock
     draws: np.ndarray
     resting: np.ndarray
+    size_sd: float = 0.0
 
     def at_samples(self) -> np.ndarray:
         return self.draws.mean(axis=0)[np.arange(len(self.resting)), self.clock.position] + self.resting
@@ -63,10 +65,10 @@ class Learned:
         return training[(training["source"] == self.tf) & training["noise_variance"].notna()]
 
     def fitted_drive(self) -> Drive:
+        """The mean alone: the genes were fitted to these very samples, and their intervals carry its doubt."""
         arrays, index = self.result.arrays, self.result.sources.index(self.tf)
         grid, course = (arrays["knots"] * self.unit, arrays["sample_knot"]), arrays["sample_course"]
-        draws = arrays["curve_draws"][index]
-        draws = (draws - draws.mean(axis=0, dtype=float) + arrays["curves"][index])[:, course] / self.unit
+        draws = arrays["curves"][index][None, course] / self.unit
         clock = LagrangeClock(*grid, course) if self.as_published else Clock(*grid)
         return Drive(clock, draws, arrays["resting_activity"][index, course] / self.unit)
 
@@ -85,7 +87,9 @@ class Learned:
         curve = np.interp(knots, times, values) - resting
         curve[0] *= times[0] <= 0
         draws = np.broadcast_to(curve / self.unit, (1, len(times), len(knots)))
-        return Drive(Clock(knots * self.unit, position[:-1]), draws, np.full(len(times), resting / self.unit))
+        fitted = self.result.arrays["curve_draws"][self.result.sources.index(self.tf)]
+        size_sd = float(relative_sizes(fitted.reshape(len(fitted), -1, 1).astype(float)).std())
+        return Drive(Clock(knots * self.unit, position[:-1]), draws, np.full(len(times), resting / self.unit), size_sd)
 
     def inferred_drive(self, experiment: Experiment) -> Drive:
         """The drive that the training genes show in a new experiment."""
@@ -142,7 +146,7 @@ class Learned:
             columns.setdefault(name, np.full(len(edges), np.nan))
         fitted = self.fitted_drive()
         mean, sd, at_rest = prediction.predict_expression(
-            columns, (fitted.clock, fitted.draws.mean(axis=0)), drive.clock, drive.draws, drive.resting
+            columns, (fitted.clock, fitted.draws.mean(axis=0)), drive.clock, drive.draws, drive.resting, drive.size_sd
         )
         highest = mean.max(axis=1, keepdims=True)
         floor = np.clip(columns["resting_se"][:, None], 0.01 * highest, 0.1 * highest) + 1e-300

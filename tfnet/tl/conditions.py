@@ -14,6 +14,7 @@ from tfnet.errors import TfnetError, TfnetWarning, examples
 from tfnet.experiment.design import Design, read_design
 from tfnet.experiment.result import Result
 from tfnet.experiment.store import read_fit
+from tfnet.models.intervals import relative_sizes, stretched
 from tfnet.models.layout import Layout, indicators, interpolation
 
 _MIN_PAIRS = 3
@@ -123,7 +124,7 @@ def _compare(result: Result, layout: Layout, members: list[np.ndarray]) -> pd.Da
     if "activity" in result.posterior:
         draws = result.posterior["activity"][1].reshape(-1, len(result.coords["sample"]), len(result.sources))
         draws = draws[:: -(-len(draws) // _MAX_DRAWS), pd.Index(result.coords["sample"]).get_indexer(result.samples)]
-    sizes = _sizes(draws)
+    sizes = relative_sizes(draws)  # no difference's sign depends on the overall size, so the test sets it aside
     curves = [arm.curves(draws / sizes[:, None]) for arm in arms]
     direction = np.where(sum(curve.sum(axis=(0, 2)).mean(axis=0) for curve in curves) < 0, -1, 1)
 
@@ -150,7 +151,7 @@ def _compare(result: Result, layout: Layout, members: list[np.ndarray]) -> pd.Da
 
     estimate = difference.mean(axis=0)
     reach, p_value = _test(estimate, between, within, max(dof, 1))
-    low, high = (_stretched(estimate, side * reach, 1.96 * np.log(sizes).std(axis=0)) for side in (-1, 1))
+    low, high = (stretched(estimate, estimate + side * reach, 1.96 * np.log(sizes).std(axis=0)) for side in (-1, 1))
     columns = {"difference": estimate, "low": low, "high": high, "p_value": p_value}
     labels = {
         "source": np.repeat(np.array(result.sources, dtype=object), len(times) + 2),
@@ -158,25 +159,6 @@ def _compare(result: Result, layout: Layout, members: list[np.ndarray]) -> pd.Da
         "time": np.tile([*times, np.nan, np.nan], len(result.sources)),
     }
     return pd.DataFrame(labels | {name: values.T.ravel() for name, values in columns.items()})
-
-
-def _sizes(draws: np.ndarray) -> np.ndarray:
-    """The overall size of each (draw, TF) activity, which the test sets aside: no difference's sign depends on it.
-
-    Where the size might be 0, that is the very question, and it stays in the draws.
-    """
-    mean = draws.mean(axis=0)
-    sizes = np.einsum("dst,st->dt", draws, mean) / ((mean**2).sum(axis=0) + 1e-300)
-    return np.where(sizes.min(axis=0) > 0.1, sizes, 1)
-
-
-def _stretched(estimate: np.ndarray, reach: np.ndarray, log_spread: np.ndarray) -> np.ndarray:
-    """An interval's end, with the doubt about the overall size put back. That never moves it across 0."""
-    same_sign = estimate * (estimate + reach) > 0
-    log_ratio = np.log1p(np.where(same_sign, reach, 0) / np.where(same_sign, estimate, 1))
-    return np.where(
-        same_sign, estimate * np.exp(np.sign(log_ratio) * np.hypot(log_ratio, log_spread)), estimate + reach
-    )
 
 
 def _test(estimate: np.ndarray, between: np.ndarray, within: np.ndarray, dof: int) -> tuple[np.ndarray, np.ndarray]:

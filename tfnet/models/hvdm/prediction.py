@@ -64,11 +64,13 @@ def predict_expression(
     clock: Clock,
     draws: np.ndarray,
     resting: np.ndarray,
+    size_sd: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Genes x samples means and standard deviations, and the means at rest.
 
     `genes` holds the screen's columns, which refer to the `fitted` samples x knots curves. `draws` are
-    (draw, sample, knot) new curves on `clock`, and `resting` each sample's resting activity.
+    (draw, sample, knot) new curves on `clock`, and `resting` each sample's resting activity. `size_sd` is the
+    relative doubt about their unit.
     """
     low, centre, high = (np.log(genes[f"degradation{end}"])[:, None] for end in ("_low", "", "_high"))
     logs = np.linspace(low.min() - 0.3, high.max() + 0.3, _RATE_CELLS)
@@ -88,7 +90,7 @@ def predict_expression(
         moments = (responses.mean(axis=0), (responses**2).mean(axis=0), steady)
         first[members], second[members], at_rest[members] = (weights[members] @ moment for moment in moments)
     level, level_se, size, size_se = (genes[n][:, None] for n in ("resting", "resting_se", "amplitude", "amplitude_se"))
-    variance = (size**2 + size_se**2) * second - (size * first) ** 2 + level_se**2
+    variance = (size**2 * (1 + size_sd**2) + size_se**2) * second - (size * first) ** 2 + level_se**2
     fall = -size * (np.sign(fitted[1].sum()) or 1.0)
     mean, at_rest = (_levelling_off(level, -size * response, fall) for response in (first, at_rest))
     return mean, np.sqrt(np.maximum(variance, 0)), at_rest

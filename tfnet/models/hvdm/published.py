@@ -17,7 +17,7 @@ from tfnet.models.layout import Layout
 
 PLAUSIBLE_RATES = (0.01, 5.0)  # per hour
 RATE_PRIOR = RatePrior(centre=1.0, low=0.002, high=25.0, sd=np.inf)  # flat in the logarithm, and wider than plausible
-_CHAINS, _SWEEPS, _MAX_ROUNDS = 8, 1000, 3
+_CHAINS, _SWEEPS, _MAX_ROUNDS = 8, 300, 10
 
 
 def differentiation_matrix(times: np.ndarray) -> np.ndarray:
@@ -60,7 +60,7 @@ class LagrangeClock(Clock):
 
 
 class _Posterior:
-    """Parameters are the genes' log basal rates, sensitivities and log decay rates. The first sensitivity is 1."""
+    """Parameters are the genes' basal rates, sensitivities and log decay rates. The first sensitivity is 1."""
 
     def __init__(self, data: Profiles, clock: LagrangeClock, genes: np.ndarray, anchors: np.ndarray) -> None:
         self.clock, self.courses = clock, clock.courses()
@@ -72,21 +72,16 @@ class _Posterior:
             data.level[genes][:, clock.position == clock.position.min()].mean(axis=1), 1e-6 * np.abs(shapes).max()
         )
         slopes = shapes @ shapes[0] / (shapes[0] @ shapes[0]) * rates / rates[0]
-        self.start = np.concatenate([np.log(level * rates), slopes, np.log(rates)])
+        self.start = np.concatenate([level * rates, slopes, np.log(rates)])
         self.free = np.concatenate([[True] * len(genes), np.arange(len(genes)) > 0, np.isnan(anchors)])
-        wide = np.full(len(genes), np.inf)
-        self.low = np.concatenate([np.log(level * rates) - 8, -wide, np.full(len(genes), np.log(RATE_PRIOR.low))])[
-            self.free
-        ]
-        self.high = np.concatenate([np.log(level * rates) + 30, wide, np.full(len(genes), np.log(RATE_PRIOR.high))])[
-            self.free
-        ]
+        self.low = np.repeat([0, -np.inf, np.log(RATE_PRIOR.low)], len(genes))[self.free]
+        self.high = np.repeat([np.inf, np.inf, np.log(RATE_PRIOR.high)], len(genes))[self.free]
 
     def rates(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         parameters = np.broadcast_to(self.start, (*free.shape[:-1], len(self.start))).copy()
         parameters[..., self.free] = free
-        log_basal, sensitivity, log_rates = np.split(parameters, 3, axis=-1)
-        return np.exp(log_basal), sensitivity, np.exp(log_rates)
+        basal, sensitivity, log_rates = np.split(parameters, 3, axis=-1)
+        return basal, sensitivity, np.exp(log_rates)
 
     def solve(
         self, free: np.ndarray, rng: np.random.Generator | None = None
@@ -159,7 +154,7 @@ def train_as_published(
     if verdicts[0] == FLAT or (verdicts == FITS).sum() < 2:
         raise NoResponse(verdicts)
     posterior = _Posterior(data, clock, genes, anchors)
-    start = np.clip(posterior.start[posterior.free], posterior.low + 1e-6, posterior.high - 1e-6)
+    start = np.clip(posterior.start[posterior.free], posterior.low, posterior.high)
     best = least_squares(
         lambda free: posterior.solve(free[None])[0].ravel(),
         start,
@@ -173,11 +168,11 @@ def train_as_published(
     verdicts[(misfit >= misfit_limit(problem.dof - 2)) & (misfit > misfit.max() / 2)] = MISFIT
 
     # A logarithm that the data leave open still needs a finite step.
-    open_ended = np.diag(np.isfinite(posterior.low) / 4.0) + 1e-12 * np.diag((best.jac**2).sum(axis=0) + 1e-100)
+    open_ended = np.diag(np.isfinite(posterior.high) / 4.0) + 1e-12 * np.diag((best.jac**2).sum(axis=0) + 1e-100)
     centre, covariance = best.x, np.linalg.inv(best.jac.T @ best.jac + open_ended)
     chains = np.tile(best.x, (_CHAINS, 1, 1))
     for _ in range(2):
-        chains = posterior.metropolis(chains[:, -1], centre, covariance, _SWEEPS // (4 if thorough else 20), rng)
+        chains = posterior.metropolis(chains[:, -1], centre, covariance, _SWEEPS // (2 if thorough else 6), rng)
         seen = chains.reshape(-1, len(centre))
         centre, covariance = seen.mean(axis=0), 0.8 * np.cov(seen.T) + 0.3 * covariance
 
@@ -188,8 +183,8 @@ def train_as_published(
 
     sign, runs, curve_runs = np.sign(curves.sum()) or 1.0, [], []
     for _ in range(_MAX_ROUNDS if thorough else 1):
-        chains = posterior.metropolis(chains[:, -1], centre, covariance, _SWEEPS if thorough else _SWEEPS // 10, rng)
-        runs.append(chains[:, ::2])
+        chains = posterior.metropolis(chains[:, -1], centre, covariance, _SWEEPS if thorough else _SWEEPS // 4, rng)
+        runs.append(chains)
         curve_runs.append(np.stack([posterior.solve(chain, rng)[2] for chain in runs[-1]]))
         draws = report(np.hstack(runs), np.hstack(curve_runs))
         rhat, ess = diagnose(draws)

@@ -8,7 +8,7 @@ from tfnet.models.hvdm.null import Null
 from tfnet.models.hvdm.ranking import Binding
 
 MIN_GENES, MAX_GENES = 3, 8
-_RESPONSE_EVIDENCE = 4.0
+_RESPONSE_EVIDENCE = (1.5, 4.0)  # log Bayes factors
 _COHERENCE = 0.8
 _ALIKE = 0.95
 
@@ -18,7 +18,8 @@ def choose_training(null: Null, binding: Binding) -> np.ndarray | str:
     if len(binding.genes) < MIN_GENES:
         return f"fewer than {MIN_GENES} targets in the data"
     evidence = null.smooth_evidence[binding.genes].max(axis=1)
-    responding = np.flatnonzero(evidence > _RESPONSE_EVIDENCE)
+    # A few samples cannot give strong evidence, however large the response.
+    responding = np.flatnonzero(evidence > np.clip(null.axes.shape[1] / 4.5, *_RESPONSE_EVIDENCE))
     responding = responding[np.argsort(-evidence[responding], kind="stable")][:300]
     if len(responding) < MIN_GENES:
         return f"fewer than {MIN_GENES} targets respond"

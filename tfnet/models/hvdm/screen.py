@@ -11,6 +11,7 @@ from scipy.special import logsumexp, stdtrit
 from tfnet.models.hvdm import noise
 from tfnet.models.hvdm.kinetics import Clock, RatePrior, hill
 from tfnet.models.hvdm.profiles import Profiles, Whitened
+from tfnet.models.intervals import stretched
 
 RATES = ("basal", "sensitivity", "degradation")
 _COARSE, _FINE = 32, 256
@@ -149,7 +150,7 @@ class Screen:
         dofs, which = np.unique(problem.dof, return_inverse=True)
         reach = stdtrit(dofs + prior_dof, 0.975)[which]
         sensitivity, rates = amplitude / grid.peaks, np.exp(grid.log_rates)
-        carried = self._carried(problem, grid, cell, amplitude[rows, cell], resting[rows, cell], variance)
+        carried = self._carried(problem, grid, cell, amplitude[rows, cell], variance)
         own = {
             "basal": variance * resting_variance[rows, cell] * rates[cell] ** 2,
             "sensitivity": variance / squares[rows, cell] / grid.peaks[cell] ** 2,
@@ -159,14 +160,16 @@ class Screen:
         columns = {}
         for name, by_rate in (("basal", resting * rates), ("sensitivity", sensitivity)):
             estimate, first, last = (_at(by_rate, position) for position in (middle, low, high))
-            rest = reach**2 * own[name] + 1.96**2 * carried[name]
+            rest = reach**2 * own[name]
             columns[name] = estimate
-            columns[f"{name}_low"] = estimate - np.sqrt(np.maximum(estimate - np.minimum(first, last), 0) ** 2 + rest)
-            columns[f"{name}_high"] = estimate + np.sqrt(np.maximum(np.maximum(first, last) - estimate, 0) ** 2 + rest)
+            reaches = estimate - np.minimum(first, last), np.maximum(first, last) - estimate
+            for end, side, by_rate_alone in zip(("low", "high"), (-1, 1), reaches, strict=True):
+                bound = estimate + side * np.sqrt(np.maximum(by_rate_alone, 0) ** 2 + rest)
+                columns[f"{name}_{end}"] = stretched(estimate, bound, 1.96 * carried[name])
         columns["basal_low"] = np.maximum(columns["basal_low"], 0)
         centre = grid.log_rates[0] + grid.step * middle
         below_by, above_by = (
-            np.sqrt((grid.step * (end - middle)) ** 2 + 1.96**2 * carried["log_rate"]) for end in (low, high)
+            np.sqrt((grid.step * (end - middle)) ** 2 + (1.96 * carried["degradation"]) ** 2) for end in (low, high)
         )
         columns["degradation"] = np.exp(centre)
         columns["degradation_low"] = np.maximum(np.exp(centre - below_by), self.rates.low)
@@ -178,12 +181,12 @@ class Screen:
         )
         return columns | {
             "model_score": misfit[rows, best],
-            "z": mean / np.sqrt(spread + carried["sensitivity"]),
+            "z": mean / np.sqrt(spread),
             "dof": problem.dof - 2,
             "resting": _at(resting, middle),
             "resting_se": np.sqrt(variance * resting_variance[rows, cell]),
             "amplitude": _at(amplitude, middle),
-            "amplitude_se": np.sqrt(variance / squares[rows, cell] + carried["amplitude"]),
+            "amplitude_se": np.sqrt(variance / squares[rows, cell]),
             "narrow": high - low < 5,
         }
 
@@ -193,10 +196,9 @@ class Screen:
         grid: Grid,
         cell: np.ndarray,
         amplitude: np.ndarray,
-        resting: np.ndarray,
         variance: np.ndarray,
     ) -> Columns:
-        """The variance of each estimate over the activity's draws: each draw moves it by one Gauss-Newton step."""
+        """The spread of each rate's logarithm over the activity's draws, which each move it by a Gauss-Newton step."""
         moved = np.zeros((len(cell), 2, 2))
         if grid.departures is not None:
             slopes = np.gradient(grid.responses, grid.step, axis=0)
@@ -215,12 +217,9 @@ class Screen:
                 moved[genes] = np.einsum("gak,gbk->gab", shifts, shifts)
         shrinking = amplitude * np.gradient(np.log(grid.peaks), grid.step)[cell]
         by_sensitivity = moved[:, 0, 0] - 2 * shrinking * moved[:, 0, 1] + shrinking**2 * moved[:, 1, 1]
-        return {
-            "amplitude": moved[:, 0, 0],
-            "log_rate": moved[:, 1, 1],
-            "sensitivity": np.maximum(by_sensitivity, 0) / grid.peaks[cell] ** 2,
-            "basal": moved[:, 1, 1] * (resting * np.exp(grid.log_rates[cell])) ** 2,
-        }
+        by_sensitivity = np.minimum(np.maximum(by_sensitivity, 0) / (amplitude**2 + 1e-300), 4)
+        by_rate = np.minimum(moved[:, 1, 1], 9) ** 0.5
+        return {"basal": by_rate, "sensitivity": by_sensitivity**0.5, "degradation": by_rate}
 
     def with_saturation(
         self, genes: np.ndarray, columns: Columns, linear: np.ndarray, rng: np.random.Generator
