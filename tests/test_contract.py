@@ -214,3 +214,17 @@ def test_missing_values_and_dead_genes_give_finite_results_in_compare(case):
     assert np.isfinite(table["value"]).all()
     assert table.loc["activity_error", "value"] < 0.6
     assert table.loc["auroc", "low"] > 0.5 or isinstance(case.blank, tn.RegulonSize)
+
+
+def test_groups_are_fitted_apart(case):
+    other = case.raw.copy()
+    other.X = case.raw.X * np.random.default_rng(0).lognormal(0, 0.05, other.shape)
+    both = anndata.concat({"a": case.raw, "b": other}, label="tissue", index_unique="-")
+    tn.pp.setup(both, **case.raw.tfnet.design.declared(), group="tissue")
+    if (prior := case.raw.tfnet.prior) is not None:
+        tn.pp.add_prior(both, prior)
+    fitted = clone(case.blank).fit(both)
+    edges = fitted.predict(both)
+    assert set(edges["group"]) == {"a", "b"}
+    same(edges[edges["group"] == "a"].drop(columns="group").reset_index(drop=True), case.edges, rtol=1e-6)
+    same(fitted.transform(both)[: case.raw.n_obs].set_axis(case.raw.obs_names), case.activity, rtol=1e-6)

@@ -64,6 +64,7 @@ class Baseline(Estimator):
 
     targets: Sequence[str] | None
     tf: str | None
+    comparable_across_groups = True
 
     def _score(self, evidence: Evidence) -> Scores:
         raise NotImplementedError

@@ -45,6 +45,7 @@ class Decoupler(Baseline):
     """
 
     default_key = "decoupler"
+    comparable_across_groups = False
 
     def __init__(
         self,
