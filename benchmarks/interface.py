@@ -40,10 +40,10 @@ def _python(*arguments: str) -> float:
     return common.timed(lambda: subprocess.run(command, check=True, capture_output=True), clock=_child_seconds)[1]
 
 
-def _least(jobs: dict[str, list[str]], repeats: int) -> dict[str, float]:
+def _medians(jobs: dict[str, list[str]], repeats: int) -> dict[str, float]:
     """The jobs take turns, so that a busy spell of the machine hits all alike."""
     rounds = [[_python(*arguments) for arguments in jobs.values()] for _ in range(repeats)]
-    return dict(zip(jobs, np.min(rounds, axis=0), strict=True))
+    return dict(zip(jobs, np.median(rounds, axis=0), strict=True))
 
 
 def start_up() -> None:
@@ -53,7 +53,7 @@ def start_up() -> None:
         "tfnet --help": ["-m", "tfnet", "--help"],
         "tfnet hvdm --help": ["-m", "tfnet", "hvdm", "--help"],
     }
-    times = _least(jobs, 7)
+    times = _medians(jobs, 11)
     rows = [{"": name, "s": time, "ratio": time / times["import anndata"]} for name, time in times.items()]
     common.print_table("Start-up", rows, 2)
 
@@ -69,7 +69,7 @@ def commands() -> None:
             "script (s)": ["-c", _SCRIPT, name, scale, targets],
             "command (s)": ["-m", "tfnet", *shlex.split(command), "-o", "command.tsv", "-o", "command.html"],
         }
-        times = _least(jobs, 3)
+        times = _medians(jobs, 3)
         rows.append({"tables": name, **times, "ratio": times["command (s)"] / times["script (s)"]})
     common.print_table("From tables to a ranking and a report", rows, 2)
 

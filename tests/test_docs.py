@@ -54,6 +54,16 @@ def test_a_broken_example_fails(tmp_path, monkeypatch, block, error):
         notebooks.run(tmp_path / "page.md")
 
 
+def test_without_public_data_a_page_is_still_rendered(tmp_path, monkeypatch):
+    monkeypatch.setattr(notebooks, "_folder", lambda path: tmp_path / "rendered")
+    cells = ["import tfnet; 6 * 7", "raise tfnet.datasets.DataUnavailableError('offline')", "1 / 0"]
+    (tmp_path / "page.py").write_text("".join(f"# %%\n{cell}\n" for cell in cells))
+    with pytest.raises(tn.datasets.DataUnavailableError):
+        notebooks.run(tmp_path / "page.py")
+    page = (tmp_path / "rendered/page.md").read_text(encoding="utf-8")
+    assert ">42<" in page and "outputs stop here" in page and "1 / 0" in page
+
+
 def test_the_reference_and_the_gallery_are_complete():
     reference, gallery = ((ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("api.md", "plots.md"))
     assert [name for name in tn.pl.__all__ if f"tn.pl.{name}(" not in gallery] == []
