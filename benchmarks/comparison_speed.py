@@ -7,12 +7,12 @@ from functools import partial
 import joblib
 import numpy as np
 from distributed import Client, LocalCluster
-from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 import tfnet as tn
 from benchmarks import common
 from benchmarks.common import print_table, timed
+from tfnet.comparison.methods import for_task
 
 TIMING = ["seconds", "memory_mb"]
 
@@ -27,7 +27,7 @@ def overhead(name: str, methods: list, tasks: list["tn.Task"], turns: int) -> di
     runs = [(method, task, split) for task in tasks for method in methods for split in task.splits]
     bare, whole = [], []
     for _ in range(turns):
-        told = [clone(method).set_params(**task.arguments()) for method, task, _ in runs]
+        told = [for_task(method, task, 0) for method, task, _ in runs]
         bare.append(timed(partial(bare_fits, told, [split.data() for *_, split in runs]))[1])
         whole.append(timed(lambda: tn.compare(methods, tasks))[1])
     extra = f"{np.median(np.divide(whole, bare)) - 1:.1%}"

@@ -84,7 +84,7 @@ def test_metrics_agree_with_scikit_learn_under_resampling_and_ties(seed, levels,
     score, true = rng.integers(levels, size=(40, 3)).astype(float), rng.random((40, 3)) < 0.3
     counted = rng.random((40, 3)) < 0.9
     weights = metrics.bootstrap_weights(40, 2, rng)
-    pooled, by_tf = metrics.edge_metrics(np.where(score == 0, -np.inf, score), true & counted, counted, weights, [k])
+    pooled, by_tf, _ = metrics.edge_metrics(np.where(score == 0, -np.inf, score), true & counted, counted, weights, [k])
     for draw in range(3):
         rows = np.repeat(np.arange(40), weights[:, draw].astype(int))
         y, s = true[rows][counted[rows]], score[rows][counted[rows]]

@@ -79,18 +79,18 @@ def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
 
 def edge_metrics(
     score: np.ndarray, true: np.ndarray, counted: np.ndarray, weights: np.ndarray, ks: Sequence[int]
-) -> tuple[dict[str, np.ndarray], dict[int, np.ndarray]]:
-    """The pooled metrics of a genes x TFs grid, and the AP of each TF that has a true pair. Genes are resampled."""
+) -> tuple[dict[str, np.ndarray], dict[int, np.ndarray], Ranking]:
+    """A genes x TFs grid's pooled metrics, the AP of each TF that has a true pair, and the pooled ranking."""
     pooled = Ranking.of(score[counted], true[counted], counted.nonzero()[0], weights, 3 * max(ks, default=0))
     metrics = {"ap": pooled.average_precision(), "auroc": pooled.auroc()}
     metrics |= {f"precision_at_{k}": pooled.precision_at(k) for k in ks}
     if score.shape[1] == 1:
-        return metrics, {0: metrics["ap"]}
+        return metrics, {0: metrics["ap"]}, pooled
     by_tf = {}
     for tf in np.flatnonzero(true.any(axis=0)):
         rows = np.flatnonzero(counted[:, tf])
         by_tf[int(tf)] = Ranking.of(score[rows, tf], true[rows, tf], rows, weights).average_precision()
-    return metrics | {"ap_per_tf": row_means(np.array(list(by_tf.values())).T)}, by_tf
+    return metrics | {"ap_per_tf": row_means(np.array(list(by_tf.values())).T)}, by_tf, pooled
 
 
 def unexplained_variance(activity: np.ndarray, true: np.ndarray) -> np.ndarray:

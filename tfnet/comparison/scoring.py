@@ -80,14 +80,10 @@ class Scorer:
         for split, run in zip(self.task.splits, runs, strict=True):
             assert run.score is not None
             np.maximum.at(score, pairs.row_of_gene[self.task.data.var_names.get_indexer(split.genes)], run.score)
-        pooled, by_tf = metrics.edge_metrics(score[:-1], pairs.true, pairs.counted, self.gene_weights, self.ks)
+        pooled, by_tf, ranking = metrics.edge_metrics(score[:-1], pairs.true, pairs.counted, self.gene_weights, self.ks)
         n, n_true = pairs.counted.sum(axis=0), pairs.true.sum(axis=0)
         measures = {(metric, ""): Measure(values, n.sum(), n_true.sum()) for metric, values in pooled.items()}
-        counted = pairs.counted
-        plain = metrics.Ranking.of(
-            score[:-1][counted], pairs.true[counted], counted.nonzero()[0], self.gene_weights[:, :1]
-        )
-        measures["ap", ""] = replace(measures["ap", ""], curve=plain.curve())
+        measures["ap", ""] = replace(measures["ap", ""], curve=ranking.curve())
         if self.per_tf:
             measures |= {("ap", pairs.sources[tf]): Measure(ap, n[tf], n_true[tf]) for tf, ap in by_tf.items()}
         return measures
