@@ -13,6 +13,10 @@ METHODS = {
     "NP": tn.PTMMFit.as_published(variant="np"),
     "PTMM": tn.PTMMFit(),
 }
+OTHER_CONSTANTS = {
+    "C = 4": tn.PTMMFit.as_published(max_regulators=4),
+    "lambdas of 0.2": tn.PTMMFit.as_published(lambda1=0.2, lambda2=0.2),
+}
 REPEATS = 3
 
 
@@ -35,9 +39,9 @@ def simulation() -> None:
     print_table("Simulation: AP of finding the modified TFs", metric(pooled, "modified_ap"))
 
 
-def edges(title: str, task: "tn.Task") -> None:
-    """Figures 2c and 3a."""
-    table = tn.compare(METHODS, task, k=300)
+def edges(title: str, task: "tn.Task", methods: dict[str, tn.PTMMFit]) -> None:
+    """Figures 2c, 3 and 4c."""
+    table = tn.compare(methods, task, k=300)
     ap = table[table["metric"] == "ap"].set_index("method")
     shown = ap[["value", "difference", "difference_low", "difference_high"]].rename(columns={"value": "AP"})
     print_table(title, shown.assign(**{"top 300": metric(table, "precision_at_300")[task.name]}))
@@ -55,7 +59,7 @@ def courses() -> None:
         order = np.random.default_rng(seed).permutation(names)
         for n in (1, 4, 8, 16):
             tasks[f"{n}#{seed}"] = common.yeast_task(adata[adata.obs["course"].isin(order[:n])])
-    table = tn.compare(METHODS, tasks, k=300, n_bootstrap=0, n_jobs=-1)
+    table = tn.compare(METHODS, tasks, k=300, n_bootstrap=0)
     table["task"] = table["task"].str.split("#").str[0]
     both = {name: metric(table, name) for name in ("ap", "precision_at_300")}
     print_table("Yeast, by number of courses", pd.concat(both, names=["metric"]))
@@ -63,6 +67,6 @@ def courses() -> None:
 
 if __name__ == "__main__":
     simulation()
-    edges("Simulation: hidden edges, 8 folds", tn.Task(tn.simulate("ptmm"), folds=8))
-    edges("Yeast: hidden edges, 8 folds", common.yeast_task())
+    edges("Simulation: hidden edges, 8 folds", tn.Task(tn.simulate("ptmm"), folds=8), METHODS)
+    edges("Yeast: hidden edges, 8 folds", common.yeast_task(), METHODS | OTHER_CONSTANTS)
     courses()

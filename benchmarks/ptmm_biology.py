@@ -47,9 +47,9 @@ def compendium(adata: AnnData, orf: pd.Series) -> None:
         rows = [(cycle, *best_period(course(adata, activity[orf["MBP1"]], cycle))) for cycle in cycles]
         print_table(f"MBP1's oscillation, {name}", pd.DataFrame(rows, columns=["course", "period", "explained"]), 2)
         calls[name] = regulators.loc[orf[MODIFIED], ["modified", "modified_probability"]].set_axis(MODIFIED)
-        parted = method.departures_.query("parted and source == @orf.MSN4")["condition"]
-        print(f"{name}: {regulators['modified'].sum()} of {len(regulators)} TFs are modified.")
-        print(f"MSN4 parts from its mRNA in: {', '.join(parted)}.\n")
+        msn4 = method.departures_.query("source == @orf.MSN4").set_index("condition")
+        print_table(f"MSN4's activity against its mRNA, {name}", msn4[["discord", "parted"]], 2)
+        print(f"{name}: {regulators['modified'].sum()} of {len(regulators)} TFs are modified.\n")
     print_table("The paper's seven modified TFs", pd.concat(calls, names=["method", "TF"]), 2)
 
 

@@ -70,15 +70,15 @@ def yeast() -> None:
     print_table("Yeast benchmark genes", [row], 2)
 
 
-def human(missing: float) -> dict[str, float]:
-    adata = tn.simulate("ptmm_hard", n_genes=20_000, n_tfs=1000, n_courses=20, times=range(0, 100, 10), missing=missing)
+def human(name: str, **options: float) -> dict[str, object]:
+    adata = tn.simulate("ptmm_hard", n_genes=20_000, n_tfs=1000, n_courses=20, times=range(0, 100, 10), **options)
     prior, table = adata.tfnet.prior, adata.to_df().fillna(0)
     net = prior[["source", "target"]].assign(weight=prior["sign"].astype(float))
     ulm = timed(lambda: dc.mt.ulm(table, net), 3)[1]
     ours = timed(lambda: tn.PTMMFit().fit(adata))[1]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     times = {"ULM (s)": ulm, "PTMMFit (s)": ours, "ratio": ours / ulm}
-    return {"missing": missing, "prior edges": len(prior), **times, "process peak (GB)": peak}
+    return {"data": name, "prior edges": len(prior), **times, "process peak (GB)": peak}
 
 
 def cost(job: Callable[[], object]) -> tuple[float, float]:
@@ -135,5 +135,10 @@ def growth() -> None:
 
 if __name__ == "__main__":
     yeast()
-    print_table("20,000 genes, 1,000 TFs, 200 samples", [human(0), human(0.1)], 2)
+    cases = [
+        human("hard simulation"),
+        human("10% missing", missing=0.1),
+        human("weak signal", noise=2, sample_noise=0.5),
+    ]
+    print_table("20,000 genes, 1,000 TFs, 200 samples", cases, 2)
     growth()

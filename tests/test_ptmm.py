@@ -3,6 +3,7 @@
 import io
 from functools import partial
 
+import decoupler as dc
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,6 +64,19 @@ def test_the_network_beats_the_prior(hard):
     assert true[likely].mean() > 0.97 and true[likely].sum() > 0.97 * len(truth.edges)
     bare = truth.edges[~truth.edges["target"].isin(adata.tfnet.prior["target"])]
     assert len(bare) > 20 and is_in(bare, edges[likely]).mean() > 0.95
+
+
+def test_the_network_serves_decoupler_better_than_the_prior():
+    adata, fit, _ = fitted(n_courses=2)
+    ours = dc.mt.ulm(adata.to_df(), fit.predict(adata))[0]
+    assert activity_error(ours, adata) < activity_error(tn.Decoupler().fit_transform(adata), adata)
+
+
+@pytest.mark.parametrize(("n_genes", "n_tfs"), [(40, 4), (20, 1)])
+def test_a_small_panel_is_not_taken_for_noise(n_genes, n_tfs):
+    adata, fit, truth = fitted(n_genes=n_genes, n_tfs=n_tfs, n_courses=3, prior_false=0)
+    assert activity_error(fit.transform(adata), adata) < 0.1
+    assert is_in(truth.edges, fit.predict(adata).query("probability > 0.5")).mean() > 0.7
 
 
 def test_a_prior_that_is_far_from_complete_is_filled_in():

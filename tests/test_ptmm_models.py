@@ -117,6 +117,15 @@ def test_the_slab_agrees_with_quadrature(product, size, lean):
     assert variance[0] + mean[0] ** 2 == pytest.approx(moment(2) / total, abs=1e-6)
 
 
+@pytest.mark.parametrize("probability", [0.01, 0.3, 0.99, 1])
+@pytest.mark.parametrize("mean", [-1, 0.2])
+def test_a_weights_interval_agrees_with_draws(probability, mean):
+    rng = np.random.default_rng(0)
+    draws = rng.normal(mean, 0.3, 200_000) * (rng.random(200_000) < probability)
+    found = slab.interval(*np.array([[probability], [mean], [0.3]]))
+    np.testing.assert_allclose(np.ravel(found), np.quantile(draws, [0.025, 0.975]), atol=0.02)
+
+
 def test_leaving_a_gene_out_equals_solving_without_it():
     rng = np.random.default_rng(0)
     weights = sparse.csr_array(rng.normal(size=(30, 5)) * (rng.random((30, 5)) < 0.4))

@@ -119,7 +119,8 @@ class PTMMFit(Estimator):
         >>> int(edges["target"].value_counts().max())
         3
         """
-        return cls(**{"method": "greedy"} | options)
+        options.setdefault("method", "greedy")
+        return cls(**options)
 
     @property
     def converged_(self) -> bool:

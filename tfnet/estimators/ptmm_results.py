@@ -13,20 +13,20 @@ from tfnet.models.ptmm.departures import departures
 from tfnet.models.ptmm.edges import Pairs, Prior
 from tfnet.models.ptmm.network import Network
 from tfnet.models.ptmm.published import PublishedModel
+from tfnet.models.ptmm.slab import interval
 
 _Z95 = 1.959964
 
 
 def default_result(data: Expression, sources: list[str], prior: Prior, network: Network, dynamics: Dynamics) -> Result:
     pairs, switches, curves, calibration = network.pairs, dynamics.switches, dynamics.curves, network.calibration
-    weight, margin = (
-        network.weight / dynamics.unit[pairs.tf],
-        _Z95 * network.weight_sd / np.abs(dynamics.unit[pairs.tf]),
-    )
-    edges = _edges(data, sources, prior, pairs, score=network.log_odds, weight=weight)
-    edges = edges.assign(weight_low=weight - margin, weight_high=weight + margin)
+    unit, probability = dynamics.unit[pairs.tf], expit(network.log_odds)
+    weight, sd = network.weight / unit, network.weight_sd / np.abs(unit)
+    low, high = interval(probability, weight, sd)
+    columns = {"weight": probability * weight, "weight_low": low, "weight_high": high, "weight_if_true": weight}
+    edges = _edges(data, sources, prior, pairs, score=network.log_odds, **columns)
     edges["tested"] = prior.own_gene[pairs.tf] != pairs.gene
-    untested = {"weight": 0.0, "weight_low": -_Z95, "weight_high": _Z95, "tested": False}
+    untested = {"weight": 0.0, "weight_low": -_Z95, "weight_high": _Z95, "weight_if_true": 0.0, "tested": False}
     known = data.experiment.require_prior()
     known = known.loc[~known["target"].isin(data.genes), ["source", "target"]]
     if len(known):

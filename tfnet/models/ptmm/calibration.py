@@ -22,7 +22,9 @@ from tfnet.models.ptmm.edges import Pairs, Prior
 
 _SAMPLE = 20_000
 _MIN_RECALL = 0.2  # below it, a model that is simply wrong would pass for an incomplete prior
-_DECISIVE = 5.0
+_CLEAR, _DECISIVE = 1.0, 5.0  # evidence
+_DENSE = 0.5
+_LEAK_PER_EDGE, _LEAK_PER_TF = 0.05, 1.5  # log likelihood: more than shuffled priors gain
 _MAX_RECALL = 0.85  # when a missing prior edge is counted against an edge
 _MIN_GAIN = 4.0  # log likelihood; a pair of neighbours counts twice in it
 _EMPTY_FALSE = 0.75
@@ -139,13 +141,18 @@ class Calibration:
 
         if last is not None and not choose:
             return attempt(last.reading)[0]
+        (trusting, trusting_loss), empty_loss = attempt(TRUSTING), attempt(EMPTY)[1]
+        # A prior that lists most pairs is like any other set of genes, so only the fit itself can speak for it.
+        if len(known) > _DENSE * evidence.size and (evidence[known.index] > _CLEAR).mean() > 0.25:
+            return trusting
         # A gene's label leaks a little into its evidence, through the other targets' weights, but not into its
-        # neighbours' score. So the neighbours alone decide whether the prior has anything to do with the data.
-        empty_loss = attempt(EMPTY)[1]
-        if last is None and attempt(_NEIGHBOURS)[1] > empty_loss - _MIN_GAIN:
+        # neighbours' score. That in turn sees little where genes are few.
+        leak = _LEAK_PER_EDGE * len(known) + _LEAK_PER_TF * len(base)
+        unfounded = last is None and empty_loss - trusting_loss < _MIN_GAIN + leak
+        if unfounded and empty_loss - attempt(_NEIGHBOURS)[1] < _MIN_GAIN:
             # True and false edges then look alike, so their shares cannot be learned.
             return cls(EMPTY, np.array([np.log(1 - _EMPTY_FALSE), 1, 3, logit(_EMPTY_FALSE)]), prior, neighbours)
-        (trusting, trusting_loss), (wary, wary_loss) = attempt(TRUSTING), attempt(WARY)
+        wary, wary_loss = attempt(WARY)
         # The wary reading has more freedom, so it must win by a margin: the larger, the more of the linear model's
         # edges are in the prior, or the more of the prior's edges that model confirms.
         agreement = max(trusting.recall - 0.5, (evidence[known.index] > _DECISIVE).sum() / max(len(known), 1) - 0.3)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.special import logit
+from scipy.special import expit, logit
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,12 @@ class Prior:
         tf = np.flatnonzero(self.own_gene >= 0)
         tf = tf[np.argsort(self.own_gene[tf], kind="stable")]
         return Pairs(self.own_gene[tf], tf, self.pairs.shape)
+
+    @cached_property
+    def loop_log_odds(self) -> float:
+        """That a TF regulates its own gene, from how often the prior says so."""
+        listed, usual = self.own_gene[self.pairs.tf] == self.pairs.gene, expit(self.base_log_odds).mean()
+        return float(logit(min((listed.sum() + 5 * usual) / (self.covered[self.loops.gene].sum() + 5), 0.45)))
 
     def without_loops(self) -> Prior:
         """A TF that follows its mRNA looks like its own regulator, so such edges cannot be tested."""

@@ -144,7 +144,9 @@ def _weigh(scanner: Scanner, calibration: Calibration, given: Prior, support: Pa
 
         listed, loops = given.pairs.of_genes(genes)[0], given.loops.of_genes(genes)[0]
         in_prior = loops.read(listed, np.ones(len(listed))) > 0
-        log_odds[loops.index] = np.where(in_prior, -logit(calibration.false), base[loops.tf] + unlisted)
+        log_odds[loops.index] = np.where(
+            in_prior, -logit(calibration.false), given.loop_log_odds + unlisted * given.covered[genes[loops.gene]]
+        )
         keep = _not_negligible(log_odds)
         keep[listed.index] = keep[support.of_genes(genes)[0].index] = True
         at = Pairs.where(keep).index

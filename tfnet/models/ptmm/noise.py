@@ -12,7 +12,7 @@ from tfnet.models.ptmm.frame import Frame
 
 _RIDGE = 0.3  # of the mean variance within courses
 _MAX_GENES = 6000
-_OUTLIER = 5.0  # standard deviations of a value, given the gene's other values
+_OUTLIER = 4.0  # standard deviations of a value, given the gene's other values
 _BLOCK = 2_000_000
 
 

@@ -61,7 +61,7 @@ class PublishedModel:
 
         spread = (self.values**2).sum() / self.observed.sum()
         self.floor = 1e-4 * spread
-        self.alpha, self.beta, self.tau, self.gamma, self.sigma = np.full((5, len(course)), spread)
+        self.alpha, self.beta, self.tau, self.gamma, self.sigma = (np.full(len(course), spread) for _ in range(5))
         self.mean, self.variance = np.zeros((2, n_tfs, len(course)))
         self.covariance, self.entropy = np.zeros((n_tfs, len(course) - 1)), np.zeros(n_tfs)
         self.modified, self.confidence = np.ones(n_tfs, dtype=bool), np.zeros(n_tfs)

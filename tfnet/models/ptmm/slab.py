@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.special import ndtri
 
 CENTRE = 0.9
 VARIANCE = 1 - CENTRE**2
@@ -47,3 +48,12 @@ def moments(product: np.ndarray, norm: np.ndarray, lean: np.ndarray) -> tuple[np
     sign = np.tanh(lean + CENTRE * product / inflation)
     mean = (VARIANCE * product + CENTRE * sign) / inflation
     return mean, VARIANCE / inflation + (CENTRE / inflation) ** 2 * (1 - sign * sign), sign
+
+
+def interval(probability: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The central 95% of a weight that is Gaussian with this probability and else 0, widened to hold its mean."""
+    chance = np.maximum(probability, 1e-12)
+    # The lower limit lies this far from the Gaussian's mean if it is above 0, or if it is below.
+    above, below = sd * ndtri(np.maximum(chance - 0.975, 0) / chance), sd * ndtri(np.minimum(0.025 / chance, 1))
+    low, high = np.clip(0, mean + above, mean + below), np.clip(0, mean - below, mean - above)
+    return np.minimum(low, probability * mean), np.maximum(high, probability * mean)
