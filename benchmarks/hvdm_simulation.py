@@ -69,6 +69,7 @@ def main():
     warnings.simplefilter("ignore", tn.TfnetWarning)
     seeds = range(100, 108)
     shapes = [{"activity": a, "times": t} for a in ("pulse", "step", "oscillation") for t in ("even", "uneven")]
+    shapes.append({"activity": "oscillation", "times": (0, 0.5, 1, 2, 3, 4.5, 6, 7.5, 9, 10.5, 12)})
     print_table("Calibration", [shape | calibration(seeds, errors=True, **shape) for shape in shapes])
     designs = {
         "errors estimated": {},
@@ -109,6 +110,7 @@ def main():
     print_table("Cascade", [cascade(seeds, anchored) for anchored in (True, False)])
     rates = {
         "no difference": contrast_rate(range(100, 200), 1.0),
+        "no difference, animals sampled once": contrast_rate(range(100, 140), 1.0, sampled_once=True),
         "a third as strong": contrast_rate(range(100, 120), 0.33),
     }
     print_table("Contrasts that find a difference, four unlike donors", [rates])

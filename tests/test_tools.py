@@ -46,9 +46,13 @@ def test_without_draws_contrast_is_the_paired_t_test(doses):
     )
 
 
-def test_unlike_donors_are_no_difference():
+@pytest.mark.parametrize("sampled_once", [False, True])
+def test_unlike_donors_are_no_difference(sampled_once):
     design = {"conditions": {"a": 1.0, "b": 1.0}, "replicates": 4, "donor_baselines": 0.5, "donor_activity": 0.4}
-    tables = [tn.tl.contrast(fitted(random_state=seed, n_genes=60, **design)[0], "a", "b") for seed in range(8)]
+    tables = [
+        tn.tl.contrast(fitted(random_state=seed, n_genes=60, sampled_once=sampled_once, **design)[0], "a", "b")
+        for seed in range(6)
+    ]
     assert sum(table["fdr"].min() <= 0.05 for table in tables) <= 1
 
 

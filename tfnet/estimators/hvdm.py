@@ -24,7 +24,7 @@ from tfnet.experiment.data import Experiment
 from tfnet.experiment.genes import suggest
 from tfnet.experiment.result import Result
 from tfnet.models.hvdm.analysis import Analysis, Job, Outcome
-from tfnet.models.hvdm.training import FITS, FLAT, NoResponse
+from tfnet.models.hvdm.consensus import FITS, FLAT, NoResponse
 
 _METHODS = ("bayesian", "published")
 

@@ -10,9 +10,10 @@ import pandas as pd
 from tfnet.experiment.data import Experiment
 from tfnet.experiment.result import Result
 from tfnet.models.hvdm.analysis import Job, Outcome
+from tfnet.models.hvdm.consensus import FITS
 from tfnet.models.hvdm.regulons import too_alike
 from tfnet.models.hvdm.screen import RATES
-from tfnet.models.hvdm.training import FITS, Training
+from tfnet.models.hvdm.training import Training
 from tfnet.models.scales import row_means
 
 DISCOVERY_FDR = 0.05

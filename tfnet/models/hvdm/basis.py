@@ -12,10 +12,11 @@ from tfnet.models.hvdm.kinetics import Clock, response_operator
 from tfnet.models.layout import Layout
 
 _MARGIN = 1.3  # the waves flatten at the end of their domain, so it runs on past the last sample
+_REACH = 1.1  # of the waves, in units of the highest frequency that the sampling resolves
 _MAX_WAVES = 40
 _MAX_DEVIATIONS = 96
-_ONSET_VARIANCE = 0.1
-_ROUGHNESS = 3.0  # the spectrum of a Matern 5/2 kernel
+_ONSET_VARIANCE = 0.4
+_ROUGHNESS = 4.0  # the spectrum of a Matern 7/2 kernel
 
 # Log amplitude, log length scale (a share of the course) and log spread of replicates around their condition.
 HYPER_MEAN = np.log([1.0, 0.2, 0.1])
@@ -48,7 +49,7 @@ class ActivityBasis:
     def of(cls, layout: Layout) -> ActivityBasis:
         clock = Clock.of(layout.hours)
         times = clock.times
-        waves = int(np.clip(2 * (len(times) - 1), 6, _MAX_WAVES))
+        waves = int(np.clip(round(_REACH * _MARGIN * (len(times) - 1)), 5, _MAX_WAVES))
         frequencies = (np.arange(waves) + 0.5) * np.pi / _MARGIN
         shapes = np.column_stack(
             [-np.expm1(-8 * clock.knots / times[1]), np.sin(clock.progress[:, None] * frequencies)]

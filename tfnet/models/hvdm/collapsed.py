@@ -106,6 +106,11 @@ class Collapsed:
             * self.unit(rates)[..., None, None]
         )
 
+    def residuals(self, mode: Mode) -> np.ndarray:
+        """Genes x samples, in units of the errors."""
+        gains, log_rates, _ = self.split(mode.parameters)
+        return self.genes.residual - gains[:, None] * (self.regressors(log_rates) @ mode.coefficients)
+
     def evaluate(self, parameters: np.ndarray, variances: np.ndarray) -> tuple[Mode, np.ndarray, np.ndarray]:
         """The fit, the log density's gradient in the parameters, and each gene's expected sum of squares."""
         gains, log_rates, hyper = self.split(parameters)

@@ -9,10 +9,11 @@ from scipy.optimize import least_squares
 from scipy.special import chdtri
 
 from tfnet.models.diagnostics import has_converged
+from tfnet.models.hvdm.consensus import FITS, FLAT, MISFIT, NoResponse
 from tfnet.models.hvdm.kinetics import Clock, RatePrior
 from tfnet.models.hvdm.profiles import Profiles
 from tfnet.models.hvdm.screen import misfit_limit
-from tfnet.models.hvdm.training import FITS, FLAT, MISFIT, NoResponse, Training, diagnose, spaced
+from tfnet.models.hvdm.training import Training, diagnose, spaced
 from tfnet.models.layout import Layout
 
 PLAUSIBLE_RATES = (0.01, 5.0)  # per hour

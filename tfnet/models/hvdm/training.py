@@ -5,30 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtri
 
 from tfnet.models.diagnostics import MAX_RHAT, convergence, has_converged
 from tfnet.models.hvdm.basis import ActivityBasis
-from tfnet.models.hvdm.collapsed import Collapsed, Mode
+from tfnet.models.hvdm.consensus import FITS, consensus, overdispersion
 from tfnet.models.hvdm.kinetics import Clock
-from tfnet.models.hvdm.noise import smoother
 from tfnet.models.hvdm.profiles import Profiles, Whitened
 from tfnet.models.hvdm.sampler import Sampler
-from tfnet.models.layout import Layout
+from tfnet.models.intervals import relative_sizes
 
-FITS, FLAT, MISFIT = "", "does not respond", "does not fit"
 CURVE_DRAWS = 96
 _CHAINS, _WARM_UP, _SWEEPS, _MAX_SWEEPS = 8, 24, 256, 6000
-_RESPONSE_CHI2 = 12.0
 _RESTING_Z = 3.0
 _RESTING_CV = 0.1
-
-
-class NoResponse(Exception):
-    """Too few training genes respond alike. Holds each gene's verdict."""
-
-    def __init__(self, verdicts: np.ndarray) -> None:
-        self.verdicts = verdicts
 
 
 @dataclass(frozen=True)
@@ -80,59 +69,6 @@ def spaced(draws: np.ndarray) -> np.ndarray:
     return flat[np.linspace(0, len(flat) - 1, min(CURVE_DRAWS, len(flat))).astype(int)]
 
 
-def _scatter(model: Collapsed, mode: Mode, layout: Layout) -> np.ndarray:
-    """Each gene's variance in the residuals that no curve could remove: noise, as against a wrong shape."""
-    gains, log_rates, _ = model.split(mode.parameters)
-    residual = model.genes.residual - gains[:, None] * (model.regressors(log_rates) @ mode.coefficients)
-    rough, observed = np.eye(len(layout)) - smoother(layout), model.genes.root_weights > 0
-    return ((residual @ rough) ** 2 * observed).sum(axis=1) / np.maximum(observed @ np.diag(rough), 1)
-
-
-def _verdicts(model: Collapsed, mode: Mode, layout: Layout) -> np.ndarray:
-    total, dof = model.genes.total, np.maximum(model.genes.dof, 1)
-    typical = np.maximum(max(np.quantile(mode.variances, 0.5, method="lower"), 0.5), _scatter(model, mode, layout))
-    expected = dof * typical
-    unexplained = (mode.misfit - expected) / np.maximum(total - expected, 1e-9)
-    # An anchor is given more rope: without it the rates lose their scale.
-    limit = np.where(np.isnan(model.anchors), max(0.08, 3 * np.quantile(unexplained, 0.5, method="lower")), 0.4)
-    strays = (mode.misfit > 2.5 * expected) & (mode.misfit > typical * chdtri(dof, 1e-4))
-    misfit = strays & (unexplained > np.minimum(limit, 0.5))
-    flat = total - mode.misfit < _RESPONSE_CHI2 * mode.variances
-    return np.select([misfit, flat], [MISFIT, FLAT], FITS).astype(object)
-
-
-def _has_signal(model: Collapsed, mode: Mode) -> bool:
-    """Whether the activity explains more than fitting it to noise would."""
-    flat = mode.parameters.copy()
-    model.split(flat)[0][:] = 0
-    variances = (model.genes.total + 3) / (model.genes.dof + 3)
-    fitted = model.evaluate(mode.parameters, mode.variances)[0].log_density
-    return fitted - model.evaluate(flat, variances)[0].log_density > 3 + 1.5 * model.n_genes
-
-
-def _consensus(
-    data: Profiles, basis: ActivityBasis, genes: np.ndarray, anchors: np.ndarray
-) -> tuple[Profiles, Collapsed, Mode, np.ndarray, np.ndarray]:
-    """The mode without the genes that do not belong; the data as they fit best; all genes' verdicts and misfits."""
-    problem = data.whiten(genes)
-    verdicts = np.where((problem.total > 1e-9) & (problem.dof >= 1), FITS, FLAT).astype(object)
-    misfit = problem.total.copy()
-    while (used := np.flatnonzero(verdicts == FITS)).size >= 2:
-        model = Collapsed(basis, data.whiten(genes[used]), anchors[used])
-        mode = model.consensus()
-        if data.layout.replicate_effects().size and data.additive.shape[1] == data.n_states:
-            other = data.with_additive_replicates()
-            rival = Collapsed(basis, other.whiten(genes[used]), anchors[used])
-            if (rival_mode := rival.consensus()).log_density > mode.log_density + 5:
-                data, model, mode = other, rival, rival_mode
-        misfit[used], verdicts[used] = mode.misfit, _verdicts(model, mode, data.layout)
-        if (verdicts[used] == FITS).all():
-            if _has_signal(model, mode):
-                return data, model, mode, verdicts, misfit
-            verdicts[used] = FLAT
-    raise NoResponse(verdicts)
-
-
 def resting_shift(
     difference: np.ndarray, variance: np.ndarray, level: np.ndarray, gain: np.ndarray
 ) -> tuple[float, float]:
@@ -158,8 +94,8 @@ def resting_variances(genes: Whitened, variances: np.ndarray) -> np.ndarray:
 class _Reporter:
     """Turns the sampler's draws into rates and activity on the reported scale."""
 
-    def __init__(self, data: Profiles, genes: np.ndarray, sampler: Sampler, signs: np.ndarray) -> None:
-        self.data, self.sampler, self.signs = data, sampler, signs
+    def __init__(self, data: Profiles, genes: np.ndarray, sampler: Sampler, signs: np.ndarray, widening: float) -> None:
+        self.data, self.sampler, self.signs, self.widening = data, sampler, signs, widening
         model, table = sampler.model, sampler.table
         self.levels = np.einsum("grs,gs->gr", model.genes.resting, data.values[genes])
         by_gene = zip(model.genes.resting, table.centres, strict=True)
@@ -182,6 +118,10 @@ class _Reporter:
 
         scale = sensitivity[..., :1]
         sensitivity, coefficients = sensitivity / scale, coefficients * scale
+        if self.widening > 1:  # in shape alone: the overall size's doubt has other causes
+            sizes = relative_sizes(coefficients.reshape(-1, model.basis.size, 1)).reshape(scale.shape)
+            typical = sizes * coefficients.mean(axis=(0, 1))
+            coefficients = typical + self.widening * (coefficients - typical)
         activity = coefficients @ model.basis.at_samples().T
         # Known signs of regulation decide whether the TF rises or falls; without them it rises.
         sign = np.sign(np.sign(np.median(sensitivity, axis=(0, 1))) @ self.signs) or np.sign(activity.sum()) or 1.0
@@ -227,11 +167,12 @@ class Trainer:
         signs: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
-        self.data, model, self.mode, self.verdicts, self.misfit = _consensus(data, basis, genes, anchors)
+        self.data, model, self.mode, self.verdicts, self.misfit = consensus(data, basis, genes, anchors)
         self.used = np.flatnonzero(self.verdicts == FITS)
+        widening = overdispersion(model, self.mode, data.layout) ** 0.5
         self.sampler = Sampler(model.pruned(self.mode), self.mode, _CHAINS, rng)
         self.sampler.adapt(self.sampler.run(_WARM_UP)[0][:, _WARM_UP // 4 :])
-        self.reporter = _Reporter(self.data, genes[self.used], self.sampler, signs[self.used])
+        self.reporter = _Reporter(self.data, genes[self.used], self.sampler, signs[self.used], widening)
         self.runs: list[tuple[np.ndarray, np.ndarray]] = []
 
     def sample(self, sweeps: int) -> Training:
