@@ -11,6 +11,8 @@ from tfnet.pp import _pooling
 
 DESIGN = {"time": "time", "time_unit": "h", "replicate": "mouse", "group": "kind"}
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*too few to show the libraries")
+
 
 def random_cells(seed=0, n_cells=600, n_genes=12):
     rng = np.random.default_rng(seed)

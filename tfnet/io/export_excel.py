@@ -6,6 +6,7 @@ import io
 import json
 import math
 import re
+import traceback
 from importlib.metadata import version
 
 import pandas as pd
@@ -48,14 +49,16 @@ def write_excel(adata: AnnData, path: PathLike, key: str | None = None) -> None:
     content = io.BytesIO()
     # Rows go to scratch files as they are written: holding every cell takes four times the memory.
     with atomic(path) as temporary:
+        book = Workbook(content, {"constant_memory": True, "tmpdir": temporary.parent})
+        taken: set[str] = set()
+        for number, (title, table) in enumerate(sheets, start=1):
+            title = re.sub(r"[][:*?/\\'\x00-\x1f]", "_", title)[:28]
+            _fill(book, f"{title} {number}" if title.lower() in taken else title, table)
+            taken.add(title.lower())
         try:
-            with Workbook(content, {"constant_memory": True, "tmpdir": temporary.parent}) as book:
-                taken: set[str] = set()
-                for number, (title, table) in enumerate(sheets, start=1):
-                    title = re.sub(r"[][:*?/\\'\x00-\x1f]", "_", title)[:28]
-                    _fill(book, f"{title} {number}" if title.lower() in taken else title, table)
-                    taken.add(title.lower())
+            book.close()
         except FileCreateError as error:
+            traceback.clear_frames(error.args[0].__traceback__)  # they hold an open archive, which would complain later
             raise error.args[0] from None
         temporary.write_bytes(content.getvalue())
 
