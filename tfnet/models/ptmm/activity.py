@@ -58,8 +58,10 @@ def infer_dynamics(network: Network, prior: Prior, modified_share: float | None)
     switches, curves = _switches(
         profiles, activities, unit, prior.own_gene, ~signed, network.supported, modified_share, None, twin
     )
-    sample_noise = squares(profiles.frame.reference @ profiles.noise.colouring.T)
-    # The quietest genes show the error of measurement; the others' noise includes their unknown regulators.
+    # The error of measurement is what a gene's other values cannot predict. It shows in the quietest genes, since
+    # the others' noise includes their unknown regulators.
+    own_precision = np.diag(profiles.noise.precision)
+    sample_noise = profiles.frame.reference**2 @ (1 / np.maximum(own_precision, 0.1 * own_precision.mean()))
     mrna_noise = np.outer((curves.mrna_scale * np.quantile(factors.noise_sd, 0.25)) ** 2, sample_noise)
     return Dynamics(switches, curves, unit * curves.flip, twin, curves.variance + mrna_noise)
 
