@@ -57,11 +57,18 @@ nav:
       - From single cells: vignettes/5_single_cells.md
       - Comparing methods: vignettes/6_comparing_methods.md
   - Guide:
-      - File formats: formats.md
+      - Designing the experiment: design.md
+      - Reading your files: formats.md
+      - Priors: priors.md
+      - Single cells: single-cells.md
+      - Data sets: datasets.md
+      - The data object: data-object.md
       - Plots: plots.md
       - The report: report.md
+      - Results in other tools: export.md
       - The command line: cli.md
   - Methods:
+      - HVDM: hvdm.md
       - Baselines: baselines.md
       - Comparing methods: compare.md
       - Simulation: simulate.md
@@ -69,3 +76,4 @@ nav:
       - Plots, report and commands: benchmarks/interface.md
   - Project:
       - API reference: api.md
+      - Architecture: architecture.md

@@ -45,6 +45,7 @@ def test_examples_run(path):
     [
         ("```python\nx = 1\n```\n\n- A list\n\n  ```python\n  x / 0\n  ```", ZeroDivisionError),
         ("```console\n$ tfnet info \\\n    absent.csv  # a comment\n```", tn.TfnetError),
+        ("```sh\npip install . && .venv/bin/tfnet info absent.csv\n```", tn.TfnetError),
     ],
 )
 def test_a_broken_example_fails(tmp_path, monkeypatch, block, error):

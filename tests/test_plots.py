@@ -161,7 +161,7 @@ def test_edges_and_rates_show_the_fit():
     hvdm = tn.HVDMFit.from_adata(adata)
     new, ax = hvdm.predict(adata).query("not training").head(8), pl.edges(adata, n=8, new=True)
     assert labels(ax) == list(new["target"])
-    np.testing.assert_allclose(ax.lines[1].get_xdata(), new["sensitivity"])
+    np.testing.assert_allclose(ax.lines[1].get_xdata(), new["log2_fold_change"])
     drawn = np.concatenate([line.get_xydata() for line in pl.rates(adata, parameters="degradation").lines])
     np.testing.assert_allclose(drawn[np.argsort(drawn[:, 1]), 0], hvdm.training_["degradation"])
 

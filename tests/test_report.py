@@ -183,6 +183,12 @@ def test_a_ruined_sample_and_a_flat_training_gene_are_named(tmp_path):
     assert re.search(f"training genes disagree[^<]*{flat}", text)
 
 
+def test_stray_values_are_counted(tmp_path):
+    adata = tn.simulate(n_genes=500, outliers=0.01)
+    strays = tn.HVDMFit(tn.simulation.read_truth(adata).training).fit(adata).fit_.result().info["stray_values"]
+    assert f"{strays} single values" in tn.report(adata, tmp_path / "report.html").read_text(encoding="utf-8")
+
+
 def test_a_stored_file_gives_the_same_page(example, tmp_path):
     adata, _, path = example
     adata.copy().write_h5ad(tmp_path / "fit.h5ad")

@@ -75,7 +75,7 @@ def cells(path: Path) -> list[Cell]:
 
 def commands(cell: Cell) -> list[list[str]]:
     """The words of each `tfnet` command in a shell block. Other programs, such as pip, are not run."""
-    lines = cell.code.replace("\\\n", " ").splitlines() if cell.language in _SHELLS else []
+    lines = re.split(r"\n|&&", cell.code.replace("\\\n", " ")) if cell.language in _SHELLS else []
     starts = (re.match(r"\s*(?:\$ )?(?:python -m |\S*/bin/)?tfnet( .*|$)", line) for line in lines)
     return [shlex.split(start[1], comments=True) for start in starts if start]
 

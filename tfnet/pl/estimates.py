@@ -133,6 +133,8 @@ def edges(
 ) -> Axes:
     """A TF's best-ranked edges: their signed weights, with 95% intervals and probabilities where the fit has them.
 
+    For HVDM, it shows the fitted fold changes; :func:`rates` draws the sensitivities of any genes.
+
     Parameters
     ----------
     tf
@@ -165,11 +167,12 @@ def edges(
     names = [canvas.text(name) for name in shown.distinct_labels(table["target"])]
     figure = canvas.Canvas(ax, 1, (3, max(_ROW_INCHES * len(table), 1.2)), (canvas.inches(names) + 1.8, 0.9))
     (ax,) = figure.axes
-    column = "sensitivity" if shown.kinetic else "weight"
+    # A sensitivity grows with the gene's level, so a few bright genes would set the whole axis.
+    column = "log2_fold_change" if shown.kinetic else "weight"
     styles = {"Known": canvas.dot(canvas.INK, "s", hollow=True), "New": canvas.dot(canvas.BLUE)}
     _intervals(ax, table, column, table["kind"].to_numpy(), styles)
     ax.axvline(0, color=canvas.GREY, linewidth=0.8, zorder=1)
-    ax.set_xlabel("Sensitivity (relative)" if shown.kinetic else "Weight (below 0: repressed)")
+    ax.set_xlabel("Fitted log2 fold change at the peak" if shown.kinetic else "Weight (below 0: repressed)")
     canvas.label_rows(ax, names)
     canvas.title(ax, f"Top {'new ' * new}targets of {canvas.text(shown.tf_labels[source], 24)}")
     figure.legend({kind: style for kind, style in styles.items() if kind in set(table["kind"]) and not new})
@@ -194,6 +197,8 @@ def screen(
     ax: Axes | None = None,
 ) -> Axes:
     """HVDM's screen: how clearly each gene responds (`z`) against how badly it fits (`model_score`), by class.
+
+    A fit of many TFs keeps only the likelier edges, so it shows those alone.
 
     Parameters
     ----------

@@ -167,6 +167,9 @@ def _network(view: View) -> Iterator[Check]:
 
 def checks(view: View) -> list[Check]:
     found = [*_convergence(view), *_training(view), *_network(view)]
+    if strays := view.result.info.get("stray_values"):
+        text = f"Left out of the fit as far from the same gene's other samples: {count(strays, 'single value')}."
+        found.append(Check(NOTE, text))
     if not view.exact:
         text = "The data here are a part of those that were fitted, or have changed since. The fit is the original one."
         found.append(Check(NOTE, text))
