@@ -16,9 +16,9 @@ import tfnet as tn
 from benchmarks.common import print_table, timed
 from tfnet.comparison.runs import Outcome, measured
 
-USUAL = {"genes": 6000, "times": 8, "courses": 3, "TFs": 20, "edges": 4000}
+USUAL = {"genes": 5000, "times": 8, "courses": 3, "TFs": 20, "edges": 4000}
 CASES = {
-    "small": {"genes": 600, "courses": 1, "TFs": 2, "edges": 100},
+    "small": {"genes": 500, "courses": 1, "TFs": 2, "edges": 100},
     "usual": {},
     **{f"{axis} x10": {axis: 10 * size} for axis, size in USUAL.items()},
     "awkward": {"awkward": True},
