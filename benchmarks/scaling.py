@@ -85,5 +85,5 @@ if __name__ == "__main__":
     parser.add_argument("jobs", nargs="*")
     logging.disable(logging.WARNING)
     table = measure(parser.parse_args().jobs)
-    for title, column, digits in (("CPU seconds", "seconds", 2), ("Growth of the process, MB", "MB", 0)):
+    for title, column, digits in (("CPU seconds", "seconds", 2), ("Growth of memory, MB", "MB", 0)):
         print_table(title, table.pivot_table(column, "job", "case", "last", sort=False), digits)

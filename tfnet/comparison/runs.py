@@ -114,11 +114,13 @@ class Run:
         target, targets = pd.factorize(edges["target"])
         # Gaps in the names are numbered -1, and land in the spare row or column, as do other TFs.
         by_name = np.full((len(targets) + 1, len(self.sources) + 1), UNRANKED)
-        np.fmax.at(by_name, (target, np.r_[column, -1][source]), score)
+        cell = np.ravel_multi_index((target, np.r_[column, -1][source]), by_name.shape, mode="wrap")
+        np.fmax.at(by_name.ravel(), cell, score)  # a flat index is several times faster
         name, gene = self._locate(pd.Index(targets).astype(str))
-        grid = np.full((len(self.split.genes) + 1, len(self.sources)), UNRANKED)
-        np.fmax.at(grid, self.split.genes.get_indexer(self.split.blank.var_names)[gene], by_name[name, :-1])
-        return grid[:-1]
+        grid = np.full((len(self.split.genes), len(self.sources)), UNRANKED)
+        row = self.split.genes.get_indexer(self.split.blank.var_names)[gene]
+        np.fmax.at(grid, row[row >= 0], by_name[name[row >= 0], :-1])
+        return grid
 
     def _locate(self, names: pd.Index) -> tuple[np.ndarray, np.ndarray]:
         """Pairs of a name's position and a gene's. Symbols work too, for tables made elsewhere."""
@@ -137,16 +139,21 @@ def describe(error: BaseException) -> str:
 
 @contextmanager
 def measured(outcome: Outcome) -> Iterator[None]:
-    """Record the wall time, and the most that the process grew. Tracing allocations would slow the fit."""
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
-        libc.malloc_trim(0)  # or the fit would grow unseen into what earlier ones freed
+    """Record the wall time, and the most that memory grew. Tracing allocations would slow the fit."""
     process, finished = psutil.Process(), threading.Event()
-    sizes = [process.memory_info().rss]
+    heap = getattr(ctypes.CDLL(None), "mallinfo2", None) if sys.platform == "linux" else None
+    if heap is not None:
+        heap.restype = _Heap
+
+    def size() -> tuple[int, int]:
+        # A fit can grow into pages that earlier ones freed, which only the allocator sees.
+        return process.memory_info().rss, 0 if heap is None else heap().in_use()
 
     def watch() -> None:
         while not finished.wait(_SAMPLING_SECONDS):
-            sizes.append(process.memory_info().rss)
+            sizes.append(size())
 
+    sizes = [size()]
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     start = time.perf_counter()
@@ -156,4 +163,13 @@ def measured(outcome: Outcome) -> Iterator[None]:
         outcome.seconds = time.perf_counter() - start
         finished.set()
         watcher.join()
-        outcome.memory_mb = (max(*sizes, process.memory_info().rss) - sizes[0]) / 1e6
+        outcome.memory_mb = float(np.max(np.array([*sizes, size()]) - sizes[0])) / 1e6
+
+
+class _Heap(ctypes.Structure):
+    """glibc's ``struct mallinfo2``."""
+
+    _fields_ = (("counts", ctypes.c_size_t * 10),)
+
+    def in_use(self) -> int:
+        return self.counts[4] + self.counts[7]  # hblkhd and uordblks

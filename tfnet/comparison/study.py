@@ -76,7 +76,7 @@ def compare(
     -------
     A row for each ``task``, ``method`` and ``metric``: its ``value`` with ``low`` and ``high``; the paired
     ``difference`` from the reference with its interval; ``n`` pairs or TFs scored, ``n_true`` of them true;
-    ``seconds`` over all folds; and ``memory_mb``, the most that the process grew in a run. A method that fails has
+    ``seconds`` over all folds; and ``memory_mb``, the most that memory grew in a run. A method that fails has
     one row, with its ``error``. The metrics are ``ap``, ``auroc``, ``precision_at_<k>`` and, with several TFs,
     ``ap_per_tf``. Simulations add ``activity_error`` (the median TF's 1 - r²), ``modified_ap`` and
     ``modified_auroc``. ``attrs["curves"]`` holds the curves that :func:`tfnet.pl.precision_recall` draws.
