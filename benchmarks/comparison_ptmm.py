@@ -28,6 +28,8 @@ def simulation() -> None:
         for share in (0.05, 0.1, 0.2)
         for seed in range(REPEATS)
     }
+    for seed in range(REPEATS):  # with 10 courses, the modified TFs are too easy to tell the methods apart
+        tasks[f"10%, noise 0.2, 2 courses#{seed}"] = tn.simulate("ptmm", n_courses=2, random_state=seed)
     table = tn.compare(METHODS, tasks, per_tf=True, n_bootstrap=0)
     table["task"] = table["task"].str.split("#").str[0]
     each_tf, pooled = table[table["tf"] != ""], table[table["tf"] == ""]

@@ -23,10 +23,11 @@ from scipy import sparse
 import tfnet as tn
 from benchmarks.common import print_table, read_reference, timed
 
-# Prints the CPU time of the default workflow, without the imports.
+# Prints the CPU time of the default workflow, without the imports. Worker processes would escape the clock.
 INFERELATOR = """
 import sys, time
-from inferelator import inferelator_workflow
+from inferelator import MPControl, inferelator_workflow
+MPControl.set_multiprocess_engine("local")
 workflow = inferelator_workflow(regression="bbsr", workflow="tfa")
 workflow.set_file_paths(input_dir=sys.argv[1], output_dir=sys.argv[1] + "/out", expression_matrix_file="expression.tsv",
                         tf_names_file="tfs.tsv", priors_file="prior.tsv", gold_standard_file="prior.tsv")
