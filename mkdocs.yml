@@ -69,11 +69,12 @@ nav:
       - The command line: cli.md
   - Methods:
       - HVDM: hvdm.md
+      - PTMM: ptmm.md
       - Baselines: baselines.md
       - Comparing methods: compare.md
       - Simulation: simulate.md
-  - Benchmarks:
-      - Plots, report and commands: benchmarks/interface.md
+  - Benchmarks: # hooks.py adds the other pages of this folder
+      - benchmarks/index.md
   - Project:
       - API reference: api.md
       - Architecture: architecture.md

@@ -16,7 +16,7 @@ print(adata.tfnet)
 # ## Activities
 #
 # The courses last from an hour to a month, so each is a block in which its samples are evenly spaced. Look for HSF1
-# under heat shock, HAC1 under DTT, GCN4 when amino acids run out, and the waves of MBP1 and SWI5 in the cell cycle.
+# and MSN2 under heat shock, GCN4 when amino acids run out, and the waves of MBP1 and SWI5 in the cell cycle.
 
 # %%
 tn.pl.activity_heatmap(adata)
