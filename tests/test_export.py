@@ -114,7 +114,7 @@ def test_workbook(fitted, tmp_path):
     cells = [cell for sheet in book for row in sheet.iter_rows() for cell in row]
     assert {cell.data_type for cell in cells} <= {"s", "n", "b"}
     assert {*AWKWARD, "=TF/1"} <= {cell.value for cell in cells}
-    sheets = pd.read_excel(tmp_path / "a.xlsx", sheet_name=None)
+    sheets = pd.read_excel(tmp_path / "a.xlsx", sheet_name=None, engine="openpyxl")
     assert list(sheets["cluster edges"]["target"]) == list(fitted.tfnet.network()["target"])
     np.testing.assert_allclose(sheets["cluster edges"]["score"], fitted.tfnet.network()["score"])
     np.testing.assert_allclose(sheets["cluster activity"]["=TF/1"], fitted.tfnet.activity().X[:, 0])
