@@ -137,6 +137,20 @@ def test_a_changed_design_makes_a_fit_stale(stored):
         adata.tfnet.validate()
 
 
+@pytest.mark.parametrize("column", ["time", "replicate"])
+def test_edited_labels_make_a_fit_stale(stored, column):
+    adata = stored[0].copy()
+    adata.obs[column] = adata.obs[column].to_numpy()[::-1]
+    with pytest.raises(tn.StaleResultError, match="times or labels"):
+        tn.HVDMFit.from_adata(adata)
+
+
+def test_a_genome_of_logs_is_not_linear():
+    adata = tn.simulate(n_genes=1000, scale="log2")
+    with pytest.raises(tn.TfnetError, match="contradict"):
+        tn.pp.setup(adata, time="time", time_unit="h", scale="linear")
+
+
 def test_a_fit_leaves_others_entries_and_a_views_parent_alone(stored):
     adata, hvdm = stored
     keys = set(adata.uns)

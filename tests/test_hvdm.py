@@ -246,3 +246,38 @@ def test_a_slice_to_the_responders_keeps_the_libraries_sizes():
         tn.pp.setup(responders, **adata.tfnet.design.declared())
     whole, sliced = (fit(part, truth).transform(part) for part in (adata, responders))
     np.testing.assert_allclose(sliced, whole, atol=0.1 * whole.to_numpy().max())
+
+
+def test_a_missing_replicate_or_condition_leaves_the_rates():
+    adata, truth = simulated(conditions={"a": 1.0, "b": 0.6}, errors=True)
+    genes = adata.var_names.isin(truth.edges["target"])
+    for lost in (adata.obs["replicate"] == "r1", adata.obs["condition"] == "a"):
+        holed = adata.copy()
+        holed.X[np.ix_(lost, genes & (np.arange(adata.n_vars) % 2 == 0))] = np.nan
+        table = edges(fit(holed, truth), holed, truth)
+        assert min(covered(table, "sensitivity"), covered(table, "basal")) > 0.85
+        assert table.query("true")["z"].median() > 3
+
+
+def test_precise_data_lose_no_target_between_the_grids_points():
+    adata, truth = simulated(noise=0.02, replicates=6)
+    assert edges(fit(adata, truth), adata, truth).query("true and true_log2_fold_change > 1")["probability"].min() > 0.9
+
+
+def test_swapped_labels_are_pointed_out():
+    adata, truth = simulated()
+    adata.X[[0, 3]] = adata.X[[3, 0]]
+    with pytest.warns(tn.TfnetWarning, match="'treated r1' is unlike"):
+        fit(adata, truth)
+
+
+@pytest.mark.parametrize("kept", ["all", "targets", "training"])
+def test_transform_finds_the_level_of_any_genes(kept):
+    adata, truth = simulated(conditions={"full": 1.0, "weak": 0.3})
+    genes = {"all": adata.var_names, "targets": truth.edges["target"], "training": truth.training}[kept]
+    hvdm = fit(adata[adata.obs["condition"] == "full"].copy(), truth)
+    new = adata[adata.obs["condition"] == "weak", adata.var_names.isin(genes)].copy()
+    new.X = 10 * new.X
+    expected = truth.activity.loc[new.obs_names]
+    np.testing.assert_allclose(hvdm.transform(new), expected, atol=0.3 * expected.max(axis=None))
+    assert (hvdm.transform(new[new.obs["time"] == 0].copy()) == 0).all(axis=None)

@@ -126,8 +126,9 @@ def test_baselines_are_removed_as_least_squares_on_the_observed_samples_would():
     for row, gene in enumerate(genes):
         seen = data.weights[gene] > 0
         level = data.level[gene] + 1e-3 * data.pseudocount
+        contrasts = data.relative[seen] - data.relative[seen].mean(axis=0) * (not seen.all())
         effects = (
-            np.hstack([data.additive, data.relative * level[:, None]])[seen] * data.weights[gene, seen, None] ** 0.5
+            np.hstack([data.additive[seen], contrasts * level[seen, None]]) * data.weights[gene, seen, None] ** 0.5
         )
         rest = null_space(effects.T).T @ (data.values[gene] * data.weights[gene] ** 0.5)[seen]
         assert (problem.total[row], problem.dof[row]) == (pytest.approx(rest @ rest, rel=1e-6), len(rest))

@@ -94,3 +94,13 @@ def test_refits_on_subsets_agree_with_the_full_fit():
     assert found.summary["top_overlap"].iloc[-1] == 1
     with pytest.raises(tn.TfnetError, match="Subsets take"):
         tn.tl.robustness(adata, sizes=[6])
+
+
+def test_contrast_compares_only_times_that_both_conditions_have():
+    adata = tn.simulate(n_genes=100, n_targets=20, conditions={"a": 1.0, "b": 1.0})
+    truth = read_truth(adata)
+    adata = adata[(adata.obs["condition"] == "a") | adata.obs["time"].isin([0, 12])].copy()
+    tn.HVDMFit(truth.training, anchor=truth.anchor).fit(adata)
+    table = tn.tl.contrast(adata, "a", "b")
+    assert table["time"].dropna().tolist() == [0, 12]
+    assert table["fdr"].min() > 0.05

@@ -24,7 +24,7 @@ from tfnet.experiment.data import Experiment
 from tfnet.experiment.genes import suggest
 from tfnet.experiment.result import Result
 from tfnet.models.hvdm.analysis import Analysis, Job, Outcome
-from tfnet.models.hvdm.consensus import FITS, FLAT, NoResponse
+from tfnet.models.hvdm.consensus import FITS, FLAT, NoResponse, odd_courses
 
 _METHODS = ("bayesian", "published")
 
@@ -162,6 +162,10 @@ class HVDMFit(Estimator):
                 ConvergenceWarning,
                 stacklevel=4,
             )
+        if odd := odd_courses(outcome.training.estimates["activity"], experiment.layout):
+            labels = experiment.obs[["condition", "replicate"]].iloc[odd].agg(" ".join, axis=1).str.strip()
+            message = f"The activity in {examples(labels)} is unlike its replicates'. Check for swapped sample labels."
+            warnings.warn(message, TfnetWarning, stacklevel=4)
         label = "TF" if self.tf is None else str(self.tf)
         return assemble(experiment, {label: job}, {label: outcome}, {})
 
@@ -213,6 +217,8 @@ class HVDMFit(Estimator):
         )
 
     def _transform(self, result: Result, experiment: Experiment) -> np.ndarray:
+        if not experiment.layout.stimulated.any():  # at rest by definition
+            return np.zeros((len(experiment.samples), len(result.sources)))
         experiment = experiment.without_ruined()[0]
         tfs = [self.learned(result, tf) for tf in result.sources]
         return np.column_stack([tf.inferred_drive(experiment).at_samples() * tf.unit for tf in tfs])
@@ -253,7 +259,7 @@ class HVDMFit(Estimator):
         (3, 1000)
         """
         learned = self.learned(self._fitted().result(group), tf)
-        edges = learned.edges(None if genes is None else [genes] if isinstance(genes, str) else list(genes))
+        edges = learned.edges(genes)
         if adata is None and activity is not None:
             drive = learned.given_drive(activity)
             obs = pd.DataFrame(

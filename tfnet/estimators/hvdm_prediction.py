@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from tfnet.errors import TfnetError, examples
+from tfnet.errors import TfnetError, TfnetWarning, examples
 from tfnet.estimators.hvdm_inputs import profiles
 from tfnet.experiment.data import Experiment
 from tfnet.experiment.design import HOURS_PER_UNIT
@@ -22,6 +24,7 @@ from tfnet.models.intervals import relative_sizes
 from tfnet.models.scales import MIN_REFERENCE_GENES, row_means
 
 _MAX_CURVE_POINTS = 1000
+_QUIET_CHANGE = 0.5  # log2
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Learned:
     def __post_init__(self) -> None:
         if self.tf not in self.result.sources:
             raise TfnetError(
-                f"{self.tf!r} is not a fitted TF.{suggest(self.tf, self.result.sources)} "
+                f"{self.tf!r} is not a fitted TF.{suggest(str(self.tf), self.result.sources)} "
                 f"Choose with tf= from {examples(self.result.sources)}."
             )
 
@@ -75,7 +78,7 @@ class Learned:
     def given_drive(self, activity: pd.Series) -> Drive:
         """The drive of a user's curve: linear between its points, and at rest at its first value until time 0."""
         try:
-            times, values = activity.index.to_numpy(dtype=float), activity.to_numpy(dtype=float)
+            times, values = activity.index.to_numpy(dtype=float), pd.Series(activity).to_numpy(dtype=float)
         except (AttributeError, TypeError, ValueError) as error:
             raise TfnetError("activity= takes a pandas Series of numbers whose index is time.") from error
         if not (np.isfinite([times, values]).all() and (np.diff(times) > 0).all() and (times > 0).any()):
@@ -117,26 +120,32 @@ class Learned:
         return Drive(clock, draws[:, experiment.layout.course], at_rest[experiment.layout.course])
 
     def _common_scale(self, experiment: Experiment, training: pd.DataFrame) -> float:
-        """What brings new values to the fitted level: by all shared genes, or for a few counts by those at rest."""
-        then = pd.Series(self.result.gene_arrays["level"][:, 0], self.result.genes).reindex(experiment.genes).to_numpy()
-        now, at_rest = row_means(experiment.linear().T), ~experiment.layout.stimulated
-        if np.count_nonzero((then > 0) & (now > 0)) < MIN_REFERENCE_GENES:
-            if experiment.design.scale != "counts" or not at_rest.any():
-                return 1.0
-            then = training["resting"].to_numpy()
-            now = row_means(experiment.linear()[np.ix_(at_rest, experiment.genes.get_indexer(training.index))].T)
-        shared = (then > 0) & (now > 0)
-        shared &= then >= np.median(then[shared]) if shared.sum() > MIN_REFERENCE_GENES else True
-        return float(np.median(then[shared] / now[shared])) if shared.any() else 1.0
+        """What brings new values to the fitted level: by genes that did not respond, else by the samples at rest."""
+        levels, edges = pd.Series(self.result.gene_arrays["level"][:, 0], self.result.genes), self.result.edges
+        levels[edges.loc[edges["log2_fold_change"].abs() > _QUIET_CHANGE, "target"]] = np.nan
+        then, now = levels.reindex(experiment.genes).to_numpy(), row_means(experiment.linear().T)
+        if (shared := (then > 0) & (now > 0)).sum() >= MIN_REFERENCE_GENES:
+            shared &= then >= np.median(then[shared])
+            return float(np.median(then[shared] / now[shared]))
+        at_rest = np.ix_(~experiment.layout.stimulated, experiment.genes.get_indexer(training.index))
+        then, now = training["resting"].to_numpy(), row_means(experiment.linear()[at_rest].T)
+        if (shared := (then > 0) & (now > 0)).any():
+            return float(np.median(then[shared] / now[shared]))
+        warnings.warn(
+            "With no sample at rest and few other genes, the values are taken to be on the fitted experiment's level.",
+            TfnetWarning,
+            stacklevel=5,
+        )
+        return 1.0
 
-    def edges(self, genes: list[str] | None) -> pd.DataFrame:
+    def edges(self, genes: Sequence[str] | None) -> pd.DataFrame:
         edges = self.result.edges[self.result.edges["source"] == self.tf].set_index("target")
         if genes is None:
             return edges
+        if not (names := list(genes) if pd.api.types.is_list_like(genes) else [str(genes)]):
+            raise TfnetError("genes= is empty. Name some, or leave it out for all.")
         index = GeneIndex(edges.index, edges.get("symbol"))
-        return edges.iloc[
-            pd.unique(index.locate([genes] if isinstance(genes, str) else genes, edges["resting"].to_numpy()[None]))
-        ]
+        return edges.iloc[pd.unique(index.locate(names, edges["resting"].to_numpy()[None]))]
 
     def expression(self, drive: Drive, edges: pd.DataFrame, obs: pd.DataFrame, seen: Experiment | None) -> AnnData:
         """Samples x genes predictions. On the fitted data, `seen`, each course and batch keeps its own baseline."""

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from tfnet.errors import StaleResultError, TfnetError, examples
 from tfnet.experiment import encoding
-from tfnet.experiment.design import DESIGN_KEY, FORMAT_VERSION, check_format, read_design
+from tfnet.experiment.design import DESIGN_KEY, FORMAT_VERSION, LABEL_ROLES, check_format, read_design
 from tfnet.experiment.result import Fit, Result
 
 logger = logging.getLogger("tfnet")
@@ -51,6 +51,12 @@ def check_key(adata: AnnData, key: str) -> None:
 
 def _digest(names: pd.Index) -> str:
     return hashlib.sha256("\n".join(sorted(names.to_numpy(dtype=object))).encode()).hexdigest()
+
+
+def _sample_labels(adata: AnnData) -> np.ndarray:
+    """Each sample's time and labels, as one text."""
+    rows = read_design(adata).sample_table(adata.obs).itertuples(index=False)
+    return np.array([json.dumps([f"{time:.6g}", *labels]) for time, *labels in rows], dtype=object)
 
 
 def _safe(name: str) -> str:
@@ -119,6 +125,7 @@ def write_fit(adata: AnnData, key: str, fit: Fit) -> None:
         "fields": encoding.to_json({slot: list(items) for slot, items in slots.items()}),
         "sources": encoding.plain_array(fit.sources),
         "samples": encoding.plain_array(adata.obs_names),
+        "sample_labels": _sample_labels(adata),
         "genes_digest": _digest(adata.var_names),
         **results,
     }
@@ -213,6 +220,10 @@ def staleness(adata: AnnData, key: str, whole: bool = False) -> str | None:
     then, now = json.loads(entry["design"]), read_design(adata).declared()
     if then | {"gene_symbols": ""} != now | {"gene_symbols": ""}:
         return "the design was changed"
+    fitted = pd.Series(encoding.plain_array(entry["sample_labels"]), encoding.plain_array(entry["samples"]))
+    columns_gone = {now[role] for role in ("time", *LABEL_ROLES) if role in now} - set(adata.obs)
+    if columns_gone or (fitted[adata.obs_names].to_numpy() != _sample_labels(adata)).any():
+        return "the samples' times or labels were changed"
     if whole and (adata.n_obs != len(entry["samples"]) or _digest(adata.var_names) != entry["genes_digest"]):
         return "genes or samples were dropped or renamed"
     return None

@@ -34,7 +34,7 @@ def validate(adata: AnnData, design: Design) -> pd.DataFrame:
     _check_names(adata, design)
     samples = design.sample_table(adata.obs)
     _check_samples(adata.obs, samples, design)
-    _check_scale(_numbers(adata, design.layer, "expression"), design.scale)
+    _check_scale(_numbers(adata, design.layer, "expression"), design.scale, adata.n_vars)
     if design.se is not None and np.fmin.reduce(_numbers(adata, design.se, "standard errors"), initial=0) < 0:
         raise TfnetError(f"Layer {design.se!r} has negative standard errors. Give se= a layer of errors, or none.")
     return samples
@@ -123,7 +123,7 @@ def _numbers(adata: AnnData, layer: str | None, what: str) -> np.ndarray:
     return values
 
 
-def _check_scale(values: np.ndarray, scale: str) -> None:
+def _check_scale(values: np.ndarray, scale: str, n_genes: int) -> None:
     low, high = (float(np.fmin.reduce(values)), float(np.fmax.reduce(values))) if values.size else (0.0, 0.0)
     if np.isnan(low) or low == high == 0:
         raise TfnetError("Every expression value is missing or zero. Check the table, or name a layer with layer=.")
@@ -135,6 +135,9 @@ def _check_scale(values: np.ndarray, scale: str) -> None:
     # Subtracting a background leaves some intensities below zero, but not a large share of the signal.
     elif scale == "linear" and low < 0 and -values[values < 0].sum() > 0.2 * values[values > 0].sum():
         fault = f'many are negative, down to {low:.3g}. Logs are "log2" or "log2_ratio"'
+    # A genome's unlogged levels span orders of magnitude.
+    elif scale == "linear" and n_genes >= 1000 and high < 21 and np.nanmedian(values) > max(3, high / 4):
+        fault = f'they never exceed {high:.3g}, and half exceed a quarter of that. Logs are "log2" or "log1p"'
     elif scale.startswith("log") and max(high, -low) > 50:
         fault = f'they span {low:.3g} to {high:.3g}, too far for logs. Unlogged values are "counts" or "linear"'
     elif scale == "log2_ratio" and low >= 0 and np.nanmedian(values) > 3:

@@ -36,6 +36,8 @@ def check_conditions(design: Design, samples: pd.DataFrame, first: str, second: 
 def contrast(adata: AnnData, condition: str, reference: str | None = None, *, key: str | None = None) -> pd.DataFrame:
     """Test whether each TF's activity differs between two conditions: at each time, at its peak, and in area.
 
+    Only the times at which both were sampled count.
+
     The replicate is the unit. The test is a t test on the replicates' curves, paired if the same three or more
     replicates are in both conditions, to whose variance the fit's own uncertainty is added.
 
@@ -101,15 +103,18 @@ class _Arm:
 
 
 def _arms(layout: Layout, members: list[np.ndarray]) -> tuple[np.ndarray, list[_Arm]]:
-    """The times that both conditions cover, and how to read each course there."""
+    """The times at which both conditions were sampled, and how to read each course there."""
     courses = [[rows for rows in layout.course_rows() if member[rows[0]]] for member in members]
     treated = [layout.time[rows] for arm in courses for rows in arm if not layout.control[rows[0]]]
-    first, second = (layout.time[member] for member in members)
-    times = np.intersect1d(first, second)
-    times = times if len(times) > 2 else np.union1d(first, second)
+    # A line between one condition's samples would miss what the other's show there. Only a control may be flat.
+    sampled = [np.unique(layout.time[member]) for member in members if not layout.control[member].any()]
+    times = np.intersect1d(sampled[0], sampled[-1])
     times = times[(times >= max(map(min, treated))) & (times <= min(map(max, treated)))]
-    if not times.size:
-        raise TfnetError("The courses of these conditions cover no time in common, so they cannot be compared.")
+    if not (times > 0).any():
+        raise TfnetError(
+            "These conditions were sampled at no common time after 0, so they cannot be compared. Give samples "
+            "that you take to be simultaneous the same time, and fit again."
+        )
 
     def reader(rows: np.ndarray) -> np.ndarray:
         repeats = indicators(layout.time[rows])

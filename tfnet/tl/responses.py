@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from numbers import Real
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -58,6 +60,8 @@ def upregulated(adata: AnnData, *, min_z: float = 4.0, min_fold: float = 1.5) ->
     >>> bool(tn.tl.upregulated(adata)[adata.var["training"]].all())
     True
     """
+    if not (isinstance(min_z, Real) and isinstance(min_fold, Real)):
+        raise TfnetError(f"min_z and min_fold must be numbers; they are {min_z!r} and {min_fold!r}.")
     passes = np.zeros(adata.n_vars, dtype=bool)
     for whole in Experiment.by_group(adata).values():
         experiment = whole.without_ruined()[0]
@@ -94,7 +98,9 @@ def knockdown_score(adata: AnnData, *, treated: str, knockdown: str, time: float
     >>> bool(table.loc[tn.simulation.read_truth(adata).training, "confirmed"].all())
     True
     """
-    tables, experiments = [], Experiment.by_group(adata)
+    if not (time is None or isinstance(time, Real)):
+        raise TfnetError(f"time= takes one number, not {time!r}. Leave it out for the mean over all shared times.")
+    treated, knockdown, tables, experiments = str(treated), str(knockdown), [], Experiment.by_group(adata)
     design = next(iter(experiments.values())).design
     check_conditions(design, design.sample_table(adata.obs), treated, knockdown)
     for group, whole in experiments.items():

@@ -81,14 +81,14 @@ def robustness(
     learned = fitted.learned(fitted.fit_.result(group), tf)
     full, training = learned.result, learned.training
     genes = list(training.index)
-    sizes = range(max(min(3, len(genes) - 1), MIN_TARGETS), len(genes)) if sizes is None else sizes
-    if not sizes or not all(MIN_TARGETS <= size <= len(genes) for size in sizes) or min(n_subsets, top) < 1:
+    sizes = np.ravel(range(max(min(3, len(genes) - 1), MIN_TARGETS), len(genes)) if sizes is None else sizes).tolist()
+    if not sizes or not all(size in range(MIN_TARGETS, len(genes) + 1) for size in sizes) or min(n_subsets, top) < 1:
         raise TfnetError(
             f"Subsets take from {MIN_TARGETS} of the {len(genes)} training genes that fit, and n_subsets and top "
             "must be positive. Change them, or train on more genes."
         )
     rng = np.random.default_rng(random_state)
-    subsets = [[genes[0], *rest] for size in sizes for rest in _choices(genes[1:], size - 1, n_subsets, rng)]
+    subsets = [[genes[0], *rest] for size in sizes for rest in _choices(genes[1:], int(size) - 1, n_subsets, rng)]
     anchors = training.loc[training["anchor"], "degradation"]
     estimators = [
         clone(fitted).set_params(targets=subset, tf=learned.tf, anchor=anchors.filter(subset).to_dict(), half_life=None)

@@ -56,13 +56,13 @@ def _verdicts(model: Collapsed, mode: Mode, layout: Layout) -> np.ndarray:
     return np.select([misfit, flat], [MISFIT, FLAT], FITS).astype(object)
 
 
-def _has_signal(model: Collapsed, mode: Mode) -> bool:
-    """Whether the activity explains more than fitting it to noise would."""
+def _has_signal(model: Collapsed, mode: Mode, n_tried: int) -> bool:
+    """Whether the activity explains more than fitting it to the best of so many noisy genes would."""
     flat = mode.parameters.copy()
     model.split(flat)[0][:] = 0
     variances = (model.genes.total + 3) / (model.genes.dof + 3)
     fitted = model.evaluate(mode.parameters, mode.variances)[0].log_density
-    return fitted - model.evaluate(flat, variances)[0].log_density > 3 + 1.5 * model.n_genes
+    return fitted - model.evaluate(flat, variances)[0].log_density > 3 + 1.5 * n_tried
 
 
 def consensus(
@@ -82,7 +82,20 @@ def consensus(
                 data, model, mode = other, rival, rival_mode
         misfit[used], verdicts[used] = mode.misfit, _verdicts(model, mode, data.layout)
         if (verdicts[used] == FITS).all():
-            if _has_signal(model, mode):
+            if _has_signal(model, mode, len(genes)):
                 return data, model, mode, verdicts, misfit
             verdicts[used] = FLAT
     raise NoResponse(verdicts)
+
+
+def odd_courses(activity: np.ndarray, layout: Layout) -> list[int]:
+    """A sample of each course whose activity is unlike that of its replicates, where they respond."""
+    odd, courses = [], layout.course_rows()
+    for rows in courses:
+        others = [one for one in courses if layout.condition[one[0]] == layout.condition[rows[0]]]
+        curves = [np.interp(layout.time[rows], layout.time[one], activity[one]) for one in others if one[0] != rows[0]]
+        usual = np.median(curves, axis=0) if curves else np.zeros(len(rows))
+        usual, own = usual - usual.mean(), activity[rows] - activity[rows].mean()
+        if np.ptp(usual) > 0.3 * np.ptp(activity) and usual @ own < 0.3 * np.linalg.norm(usual) * np.linalg.norm(own):
+            odd.append(int(rows[0]))
+    return odd

@@ -23,6 +23,7 @@ _AMPLITUDE_SD = 0.25
 _MODEL_ERROR = 0.04  # log2; no gene follows a template more closely
 _SMOOTH_SIZES = (0.15, 0.4, 1.0)  # log2
 _SMOOTH_RATE = 2.5
+_SHARP = 150.0  # in chi-squared
 _BLOCK_VALUES = 150_000
 
 
@@ -103,8 +104,8 @@ class Null:
             dof = self.axes.shape[1] - np.round(np.einsum("gkd,gkd->g", basis, basis))
             yield block, basis, remove(basis, self.profiles[block]), (dof + _SCALE_DOF) / 2
 
-    def log_bayes_factors(self, templates: np.ndarray, families: np.ndarray) -> np.ndarray:
-        """Genes x families evidence against the null.
+    def log_bayes_factors(self, templates: np.ndarray, families: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The chosen genes x families evidence against the null.
 
         `templates` are whitened profiles, whose size is known to a quarter or so; `families` is templates x
         families prior weights.
@@ -112,7 +113,7 @@ class Null:
         templates, families = templates.astype(np.float32), families.astype(np.float32)
         looseness = np.float32(self.variance / _AMPLITUDE_SD**2)
         result = np.empty((len(self.profiles), families.shape[1]))
-        for genes, basis, profiles, exponent in self._blocks(np.arange(len(result)), len(templates)):
+        for genes, basis, profiles, exponent in self._blocks(chosen, len(templates)):
             lengths = (templates**2).sum(axis=1)
             for direction in basis.astype(np.float32).swapaxes(0, 1):
                 lengths = np.maximum(lengths - (direction @ templates.T) ** 2, 0)
@@ -132,7 +133,12 @@ class Null:
             work -= best
             np.maximum(work, -65, out=work)
             result[genes] = best + np.log(np.exp(work, out=work) @ families, dtype=float)
-        return result
+        return result[chosen]
+
+    @cached_property
+    def sharp(self) -> np.ndarray:
+        """Whether a gene's response stands so far above the noise that a coarse grid of templates could miss it."""
+        return self.observed_profiles[1] > self.variance * (_SHARP + 2 * self.axes.shape[1])
 
     @cached_property
     def smooth_evidence(self) -> np.ndarray:

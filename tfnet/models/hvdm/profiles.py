@@ -155,13 +155,18 @@ class Profiles:
 
     def whiten(self, genes: np.ndarray | slice) -> Whitened:
         root_weights, level = np.sqrt(self.weights[genes]), self.level[genes] + 1e-3 * self.pseudocount
-        effects = np.concatenate([self.additive, self.relative], axis=1).T * root_weights[:, None]
+        effects = _centred(np.concatenate([self.additive, self.relative], axis=1).T, root_weights > 0)
+        effects = effects * root_weights[:, None]
         effects[:, self.additive.shape[1] :] *= level[:, None]
         basis, inverse, _ = orthonormalise(effects)
         weighted = self.values[genes] * root_weights
         # Twice, as the ridge leaves a trace of the level, which can dwarf the residuals.
         residual = remove(basis, remove(basis, weighted))
         resting = inverse[:, :, : self.n_states].swapaxes(1, 2) @ basis * root_weights[:, None]
+        # A state in which a gene was never measured borrows its level in the others.
+        seen = (root_weights @ self.additive[:, : self.n_states] > 0)[..., None]
+        if not seen.all():
+            resting = np.where(seen, resting, ((resting * seen).sum(axis=1) / np.maximum(seen.sum(axis=1), 1))[:, None])
         rank = np.round(np.einsum("gks,gks->g", basis, basis))
         return Whitened(root_weights, basis, residual, resting, np.count_nonzero(root_weights, axis=1) - rank)
 
@@ -170,6 +175,18 @@ class Profiles:
         width = len(self.layout) * (self.additive.shape[1] + self.relative.shape[1])
         size = int(np.clip(2_000_000 // width, 16, 2048))
         return [genes[start : start + size] for start in range(0, len(genes), size)]
+
+
+def _centred(effects: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    """Effects x samples; or for each gene, if some have gaps, with the contrasts centred on what it observed.
+
+    Once a whole replicate is missing, contrasts that sum to zero over all would span the response itself.
+    """
+    if observed.all():
+        return effects
+    support = (effects != 0) & (effects.min(axis=1, keepdims=True) < 0)
+    means = observed @ (effects * support).T / np.maximum(observed.astype(float) @ support.T, 1)
+    return np.round(effects - (means * ~observed.all(axis=1, keepdims=True))[..., None] * support, 12)
 
 
 def _variances(data: Measurements, trend: np.ndarray, level: np.ndarray) -> np.ndarray:

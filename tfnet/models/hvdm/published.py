@@ -92,7 +92,7 @@ class _Posterior:
         residuals = (self.values - (basal / rates)[..., None]) * self.roots
         volume, curves = np.zeros(len(free)), np.zeros((len(free), len(self.courses), len(self.clock.knots)))
         for course, (rows, points, matrix) in enumerate(self.courses):
-            if len(points) == 1:
+            if len(points) == 1 or not self.roots[:, rows].any():
                 continue
             inverse = np.linalg.inv(matrix + rates[..., None, None] * np.eye(len(points)))
             design = inverse[..., np.searchsorted(points, self.clock.position[rows]), 1:]

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag
 from scipy.optimize import isotonic_regression
 from scipy.special import expit, log_softmax, logsumexp, softmax
 
@@ -15,8 +14,10 @@ from tfnet.models.hvdm.mixture import log_sum, mixture_weights
 from tfnet.models.hvdm.null import Null, stabilise
 from tfnet.models.layout import Layout, indicators
 
-_SIZES = np.geomspace(0.2, 5, 7)  # peak log2 fold changes
-_TARGET_SIZE, _RIVAL_SIZE, _FAINT_SIZE = (1.2, 0.6), (0.7, 0.9), (0.2, 0.5)  # log-normal medians and spreads
+_SIZES, _FINE_SIZES = np.geomspace(0.2, 5, 7), np.geomspace(0.2, 8.55, 15)  # peak log2 fold changes
+_RATES = 14
+# Log-normal medians and spreads of those sizes.
+_TARGET_SIZE, _FAINT_SIZE, _RIVAL_SIZE = (1.2, 0.6), (0.2, 0.5), (0.7, 0.9)
 _SATURATING_SHARE, _HALF_SATURATION = 0.15, 0.3
 _DELAYS = (0.1, 0.2)  # shares of the course
 _PULSES = (0.08, 0.25, 0.5, 0.7, 0.9)
@@ -47,15 +48,6 @@ class Ranking:
     evidence: float
 
 
-def _size_weights(law: tuple[float, float]) -> np.ndarray:
-    return softmax(-0.5 * (np.log(_SIZES / law[0]) / law[1]) ** 2)
-
-
-def _signed(weights: np.ndarray) -> np.ndarray:
-    """Templates x (induced, repressed) weights."""
-    return block_diag(weights[:, None], weights[:, None])
-
-
 @dataclass(frozen=True)
 class Ranker:
     """Holds what the rankings of all TFs share."""
@@ -64,19 +56,35 @@ class Ranker:
     clock: Clock
     layout: Layout
 
-    def _templates(self, responses: np.ndarray) -> np.ndarray:
-        """Whitened profiles for every sign, size and unit response, in that order."""
-        folds = np.exp2(np.concatenate([_SIZES, -_SIZES]))[:, None, None] - 1
-        logs = np.log2(np.maximum(1 + folds * responses, 0.03))
-        return stabilise(logs.reshape(-1, responses.shape[-1])) @ self.null.axes
+    def _evidence(
+        self,
+        curves: np.ndarray,
+        mixing: np.ndarray,
+        laws: list[tuple[float, float]],
+        rates: RatePrior,
+        n_rates: int,
+        correction: np.ndarray | float = 0.0,
+    ) -> np.ndarray:
+        """Genes x (mixtures x laws x signs) evidence, averaged over decay rates and over sizes by each law.
+
+        `mixing` is curves x mixtures weights, and `correction` is added to a template per unit of its size.
+        """
+        evidence = np.empty((len(self.null.profiles), mixing.shape[1] * len(laws) * 2))
+        for chosen, sizes, refinement in ((~self.null.sharp, _SIZES, 1), (self.null.sharp, _FINE_SIZES, 4)):
+            grid, log_mass = rates.grid(n_rates * refinement)
+            signed = np.multiply.outer([1, -1], sizes)[..., None, None, None]
+            folds = 1 + (np.exp2(signed) - 1) * self.clock.unit_responses(curves, grid)[0]
+            templates = stabilise(np.log2(np.maximum(folds, 0.03)).reshape(-1, len(self.layout))) @ self.null.axes
+            templates += np.repeat(signed, len(curves) * len(grid))[:, None] * correction
+            by_size = np.array([softmax(-0.5 * (np.log(sizes / median) / sd) ** 2) for median, sd in laws])
+            families = np.einsum("st,lz,cm,r->szcrmlt", np.eye(2), by_size, mixing, np.exp(log_mass))
+            families = families.reshape(len(templates), -1)
+            evidence[chosen] = self.null.log_bayes_factors(templates, families, np.flatnonzero(chosen))
+        return evidence
 
     def _rivals(self, curves: list[np.ndarray], rates: RatePrior) -> np.ndarray:
         """Genes x (curves x signs) evidence that some other activity drives the gene."""
-        grid, log_mass = rates.grid(6)
-        responses = self.clock.unit_responses(np.array(curves), grid)[0]
-        weights = _signed(np.kron(_size_weights(_RIVAL_SIZE), np.exp(log_mass)))
-        templates = np.vstack([self._templates(response) for response in responses])
-        return self.null.log_bayes_factors(templates, block_diag(*[weights] * len(curves)))
+        return self._evidence(np.array(curves), np.eye(len(curves)), [_RIVAL_SIZE], rates, 6)
 
     @cached_property
     def _pulses(self) -> tuple[np.ndarray, np.ndarray]:
@@ -112,18 +120,14 @@ class Ranker:
         chance = (weights * sizes) ** 2 @ (departures**2).sum(axis=1) / information**2
         return correction * max(1 - chance / (correction @ correction + 1e-300), 0)
 
-    def _targets(self, curves: np.ndarray, rates: RatePrior, probability: np.ndarray | None = None) -> np.ndarray:
-        """Genes x (induced, repressed, faintly induced, faintly repressed) evidence."""
-        grid, log_mass = rates.grid(14)
-        mass = np.kron([1 - _SATURATING_SHARE, _SATURATING_SHARE], np.exp(log_mass))
-        responses = self.clock.unit_responses(np.array([curves, hill(curves, _HALF_SATURATION, 1, 1)]), grid)[0]
-        templates = self._templates(responses.reshape(len(mass), -1))
+    def _targets(self, curves: np.ndarray, rates: RatePrior, probability: np.ndarray | None = None) -> list[np.ndarray]:
+        """Genes x (induced, repressed) evidence of a usual and of a faint response."""
+        correction: np.ndarray | float = 0.0
         if probability is not None:
-            templates += np.repeat([*_SIZES, *-_SIZES], len(mass))[:, None] * self._correction(
-                responses[0], probability
-            )
-        families = [_signed(np.kron(_size_weights(law), mass)) for law in (_TARGET_SIZE, _FAINT_SIZE)]
-        return self.null.log_bayes_factors(templates, np.hstack(families))
+            correction = self._correction(self.clock.unit_responses(curves, rates.grid(_RATES)[0])[0], probability)
+        productions = np.array([curves, hill(curves, _HALF_SATURATION, 1, 1)])
+        mixing, laws = np.array([[1 - _SATURATING_SHARE], [_SATURATING_SHARE]]), [_TARGET_SIZE, _FAINT_SIZE]
+        return np.split(self._evidence(productions, mixing, laws, rates, _RATES, correction), 2, axis=1)
 
     def rank(self, curves: np.ndarray, rates: RatePrior, training: np.ndarray, binding: Binding | None) -> Ranking:
         """Rank all genes, given samples x knots activity curves."""
@@ -136,7 +140,7 @@ class Ranker:
         rivals = [self._rivals(late, rates), self._other_times(curves), self.null.smooth_evidence]
         induced = None  # the second pass learns from the first one's targets
         for _ in range(2):
-            targets, faint = np.split(self._targets(curves, rates, induced), 2, axis=1)
+            targets, faint = self._targets(curves, rates, induced)
             evidence = np.hstack([targets, np.zeros((len(targets), 1)), *rivals])
             evidence += mixture_weights(np.delete(evidence, training, axis=0))
             induced = np.exp(evidence[:, 0] - log_sum(evidence))

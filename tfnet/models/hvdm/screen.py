@@ -17,7 +17,7 @@ RATES = ("basal", "sensitivity", "degradation")
 _COARSE, _FINE = 32, 256
 _AMPLITUDE_SD = 3.0  # times the gene's highest level
 _HALF_SATURATIONS = np.array([0.06, 0.12, 0.25, 0.5, 1.0])  # shares of the peak activity
-_EXPONENTS = (1.0, 2.0, 4.0)
+_EXPONENTS = {1.0: 0.8, 2.0: 0.1, 4.0: 0.1}  # with their prior shares
 _SATURATION_LOG_ODDS = 4.0
 _FIXED_SCALE = (1e9, 1.0)
 
@@ -150,7 +150,7 @@ class Screen:
         dofs, which = np.unique(problem.dof, return_inverse=True)
         reach = stdtrit(dofs + prior_dof, 0.975)[which]
         sensitivity, rates = amplitude / grid.peaks, np.exp(grid.log_rates)
-        carried = self._carried(problem, grid, cell, amplitude[rows, cell], variance)
+        carried = self._carried(problem, grid, cell, amplitude[rows, cell], resting[rows, cell], variance)
         own = {
             "basal": variance * resting_variance[rows, cell] * rates[cell] ** 2,
             "sensitivity": variance / squares[rows, cell] / grid.peaks[cell] ** 2,
@@ -196,30 +196,36 @@ class Screen:
         grid: Grid,
         cell: np.ndarray,
         amplitude: np.ndarray,
+        resting: np.ndarray,
         variance: np.ndarray,
     ) -> Columns:
         """The spread of each rate's logarithm over the activity's draws, which each move it by a Gauss-Newton step."""
-        moved = np.zeros((len(cell), 2, 2))
+        moved = np.zeros((len(cell), 3, 3))
         if grid.departures is not None:
             slopes = np.gradient(grid.responses, grid.step, axis=0)
-            jacobian = problem.project(np.stack([grid.responses[cell], amplitude[:, None] * slopes[cell]], axis=2))
+            directions = np.stack([grid.responses[cell], amplitude[:, None] * slopes[cell]], axis=2)
+            jacobian, to_resting = problem.project(directions), problem.resting[:, self.state, None]
             curvature = jacobian.swapaxes(1, 2) @ jacobian
             curvature[:, 0, 0] += 1e-9 * curvature[:, 0, 0] + 1e-100
             curvature[:, 1, 1] += variance / self.rates.sd**2
             pull = (jacobian * (problem.root_weights * amplitude[:, None])[..., None]).swapaxes(1, 2)
             influence = np.linalg.inv(curvature) @ pull
+            # The resting level moves too, above all where it was not sampled and is read back from the response.
+            by_level = amplitude[:, None, None] * to_resting - to_resting @ directions @ influence
+            by_level /= np.maximum(resting, 1e-3 * np.abs(amplitude) + 1e-100)[:, None, None]
+            influence = np.concatenate([influence, influence[:, 1:] + by_level], axis=1)
             coarse = cell * _COARSE // len(grid.peaks)
             for index in np.unique(coarse):
                 genes = np.flatnonzero(coarse == index)
-                shifts = (influence[genes].reshape(2 * len(genes), -1) @ grid.departures[index]).reshape(
-                    len(genes), 2, -1
+                shifts = (influence[genes].reshape(3 * len(genes), -1) @ grid.departures[index]).reshape(
+                    len(genes), 3, -1
                 )
                 moved[genes] = np.einsum("gak,gbk->gab", shifts, shifts)
         shrinking = amplitude * np.gradient(np.log(grid.peaks), grid.step)[cell]
         by_sensitivity = moved[:, 0, 0] - 2 * shrinking * moved[:, 0, 1] + shrinking**2 * moved[:, 1, 1]
         by_sensitivity = np.minimum(np.maximum(by_sensitivity, 0) / (amplitude**2 + 1e-300), 4)
-        by_rate = np.minimum(moved[:, 1, 1], 9) ** 0.5
-        return {"basal": by_rate, "sensitivity": by_sensitivity**0.5, "degradation": by_rate}
+        by_rate, by_basal = np.minimum([moved[:, 1, 1], moved[:, 2, 2]], 9) ** 0.5
+        return {"basal": by_basal, "sensitivity": by_sensitivity**0.5, "degradation": by_rate}
 
     def with_saturation(
         self, genes: np.ndarray, columns: Columns, linear: np.ndarray, rng: np.random.Generator
@@ -229,6 +235,7 @@ class Screen:
         columns = columns | {name: np.full(len(genes), np.nan) for name in ("half_saturation", "hill")}
         peak = float(np.abs(self.curves).max())
         shapes = [(half * peak, exponent) for exponent in _EXPONENTS for half in _HALF_SATURATIONS]
+        log_shape_prior = np.log([_EXPONENTS[exponent] / len(_HALF_SATURATIONS) for _, exponent in shapes])
         rates, log_prior = self.rates.grid(_COARSE)
         productions = np.array([self.curves, *(hill(self.curves, *shape, peak) for shape in shapes)])
         responses = self.clock.unit_responses(productions, rates)[0].reshape(-1, len(self.curves))
@@ -237,8 +244,9 @@ class Screen:
         for block in self.data.chunks(responding):
             likelihood = self._likelihood(genes[block], self.data.whiten(genes[block]), responses)[0]
             evidence = logsumexp(likelihood.reshape(len(block), -1, _COARSE) + log_prior, axis=2)
-            prefers = logsumexp(evidence[:, 1:], axis=1) - np.log(len(shapes)) - evidence[:, 0] > _SATURATION_LOG_ODDS
-            chosen[block] = np.where(prefers, evidence[:, 1:].argmax(axis=1), -1)
+            curved = evidence[:, 1:] + log_shape_prior
+            prefers = logsumexp(curved, axis=1) - evidence[:, 0] > _SATURATION_LOG_ODDS
+            chosen[block] = np.where(prefers, curved.argmax(axis=1), -1)
         # The half-saturation is known only to its grid: jittering it carries that into the intervals.
         jitter = rng.lognormal(0, 0.35, (len(self.draws), 1, 1))
         for index in np.unique(chosen[chosen >= 0]):

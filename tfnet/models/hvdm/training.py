@@ -131,7 +131,8 @@ class _Reporter:
         typical, gain = np.median(levels, axis=(0, 1)), np.median(sensitivity / rates, axis=(0, 1))
         variance = self.variances + levels.var(axis=(0, 1))
         # The control rests at 0; else the most sampled state, or of equals the least active.
-        state = int(np.lexsort(((typical / gain[:, None]).mean(axis=0), -np.bincount(state_of)))[0])
+        measured = np.bincount(state_of, model.genes.root_weights.any(axis=0))
+        state = int(np.lexsort(((typical / gain[:, None]).mean(axis=0), -measured))[0])
         state = int(state_of[layout.control][0]) if layout.control.any() else state
         shifts = np.zeros((self.data.n_states, 2))
         for other in set(range(self.data.n_states)) - {state}:
