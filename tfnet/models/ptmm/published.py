@@ -59,7 +59,7 @@ class PublishedModel:
         # Charged once, an edge would cost a tenth of a unit of log likelihood, and every gene would take `C` of them.
         self.edge_cost = settings.lambda2 * len(course) * (settings.pi0 - settings.pi1)
 
-        spread = (self.values**2).sum() / self.observed.sum()
+        spread = (self.values**2).sum() / self.observed.sum() or 1.0  # the modelled genes may all be flat
         self.floor = 1e-4 * spread
         self.alpha, self.beta, self.tau, self.gamma, self.sigma = (np.full(len(course), spread) for _ in range(5))
         self.mean, self.variance = np.zeros((2, n_tfs, len(course)))
