@@ -62,14 +62,14 @@ def test_dask_gives_the_serial_table_though_a_worker_is_lost_and_gives_up_on_a_k
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
         distributed.LocalCluster(**options, scheduler_kwargs={"allowed_failures": 0}) as cluster,
-        distributed.Client(cluster),
+        distributed.Client(cluster) as client,
         joblib.parallel_config(backend="dask"),
     ):
         pd.testing.assert_frame_equal(study(mortal(tmp_path / "died")), serial, check_exact=True)
         assert (tmp_path / "died").exists()
-        with distributed.get_task_stream() as sent:
-            assert_same_refits(refits(), serial_refits)
-        assert len(sent.data) >= 3
+        client.wait_for_workers(2)  # with one, joblib would run everything here
+        assert_same_refits(refits(), serial_refits)
+        assert len({step.key for step in cluster.scheduler.transition_log if step.key.startswith("batch_of")}) >= 3
         assert "KilledWorker" in tn.compare(mortal(None), tn.simulate(n_genes=200))["error"].item()
 
 
