@@ -259,6 +259,16 @@ def test_groups_get_a_panel_each():
         pl.edges(adata)
 
 
+def test_edits_after_the_fit_are_noticed():
+    adata = fitted()
+    adata.X[0, 0] *= 2
+    with pytest.warns(tn.TfnetWarning, match="values have changed"):
+        pl.activity(adata)
+    adata.obs["time"] = adata.obs["time"] * 2
+    with pytest.raises(tn.StaleResultError):
+        pl.activity(adata)
+
+
 def test_conditions_keep_their_order_and_colour():
     adata = tn.simulate(n_genes=60, n_targets=20, conditions={"dose10": 1.0, "dose2": 0.5, "dose5": 0.7})
     adata.obs["condition"] = adata.obs["condition"].astype(str)

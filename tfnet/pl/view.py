@@ -321,12 +321,10 @@ def views(adata: AnnData, key: str | None = None, group: str | None = None, need
     for name, result in fit.results.items():
         if name in experiments and (group is None or str(group) == name):
             experiment = experiments[name]
-            if not experiment.samples.isin(result.samples).all():
-                raise TfnetError(f"Samples have changed group since the fit {key!r} was made. Fit again.")
             fitted = replace(experiment, design=replace(experiment.design, gene_symbols=fit.design.get("gene_symbols")))
             exact = result.info.get("fingerprint") == fitted.fingerprint
             if whole and not exact:
-                message = f"The values or sample labels have changed since the fit {key!r} was made. Fit again."
+                message = f"The values have changed since the fit {key!r} was made. Fit again."
                 warnings.warn(message, TfnetWarning, stacklevel=4)
             experiment = experiment if exact else _as_fitted(experiment, result)
             found.append(View(key, name, fit, result, experiment, exact, _ordered_conditions(adata)))
