@@ -4,6 +4,7 @@ import tempfile
 import time
 from functools import partial
 
+import dask
 import joblib
 import numpy as np
 from distributed import Client, LocalCluster
@@ -14,6 +15,7 @@ from benchmarks import common
 from benchmarks.common import print_table, timed
 from tfnet.comparison.methods import for_task
 
+UNTRIMMED = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 TIMING = ["seconds", "memory_mb"]
 
 
@@ -45,12 +47,14 @@ def scale_out(methods: list, task: "tn.Task") -> list[dict]:
         return {"how": name, "first call (s)": first, "second call (s)": second, "table": table.drop(columns=TIMING)}
 
     rows = [twice("serial"), twice("n_jobs=2", n_jobs=2)]
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
-        Client(cluster),
-        joblib.parallel_config(backend="dask"),
-    ):
-        rows.append(twice("Dask, two workers"))
+    for name, settings in {"Dask, as in the docs": UNTRIMMED, "Dask, its own defaults": {}}.items():
+        with (
+            dask.config.set(settings),
+            LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+            Client(cluster),
+            joblib.parallel_config(backend="dask"),
+        ):
+            rows.append(twice(name))
     with tempfile.TemporaryDirectory() as folder:
         rows.append(twice("serial, with a cache", cache=folder))
     serial = dict(rows[0])
