@@ -61,7 +61,10 @@ class LagrangeClock(Clock):
 
 
 class _Posterior:
-    """Parameters are the genes' basal rates, sensitivities and log decay rates. The first sensitivity is 1."""
+    """Parameters are the genes' resting levels, gains and log decay rates. The first gain is 1.
+
+    Levels and gains are the basal rates and sensitivities over the decay rates, which the data leave far less open.
+    """
 
     def __init__(self, data: Profiles, clock: LagrangeClock, genes: np.ndarray, anchors: np.ndarray) -> None:
         self.clock, self.courses = clock, clock.courses()
@@ -72,8 +75,8 @@ class _Posterior:
         level = np.maximum(
             data.level[genes][:, clock.position == clock.position.min()].mean(axis=1), 1e-6 * np.abs(shapes).max()
         )
-        slopes = shapes @ shapes[0] / (shapes[0] @ shapes[0]) * rates / rates[0]
-        self.start = np.concatenate([level * rates, slopes, np.log(rates)])
+        slopes = shapes @ shapes[0] / (shapes[0] @ shapes[0])
+        self.start = np.concatenate([level, slopes, np.log(rates)])
         self.free = np.concatenate([[True] * len(genes), np.arange(len(genes)) > 0, np.isnan(anchors)])
         self.low = np.repeat([0, -np.inf, np.log(RATE_PRIOR.low)], len(genes))[self.free]
         self.high = np.repeat([np.inf, np.inf, np.log(RATE_PRIOR.high)], len(genes))[self.free]
@@ -81,8 +84,9 @@ class _Posterior:
     def rates(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         parameters = np.broadcast_to(self.start, (*free.shape[:-1], len(self.start))).copy()
         parameters[..., self.free] = free
-        basal, sensitivity, log_rates = np.split(parameters, 3, axis=-1)
-        return basal, sensitivity, np.exp(log_rates)
+        level, gain, log_rates = np.split(parameters, 3, axis=-1)
+        rates = np.exp(log_rates)
+        return level * rates, gain * rates / rates[..., :1], rates
 
     def solve(
         self, free: np.ndarray, rng: np.random.Generator | None = None
