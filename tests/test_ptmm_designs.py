@@ -280,3 +280,66 @@ def test_a_large_response_after_a_long_gap_is_not_taken_for_a_ruined_sample(sign
     adata.X[2] += np.random.default_rng(0).normal(0, 1.5, adata.n_vars)
     with pytest.warns(tn.TfnetWarning, match="ruined"):
         assert tn.PTMMFit().fit(adata).fit_.result().info["ruined_samples"] == [adata.obs_names[2]]
+
+
+def test_the_published_method_keeps_genes_that_need_several_regulators():
+    adata = simulate(prior_false=0, prior_missing=0)
+    edges, true = tn.PTMMFit.as_published().fit(adata).predict(adata), read_truth(adata).edges
+    assert len(edges.merge(true, on=["source", "target"])) > 0.85 * len(true)
+
+
+def test_one_short_course_does_not_reject_a_mostly_true_prior():
+    adata = simulate(scale="log2", n_courses=1, n_tfs=30, n_genes=500, times=range(0, 50, 10))
+    fit = tn.PTMMFit().fit(adata)
+    true = fit.predict(adata).query("in_prior").merge(read_truth(adata).edges, on=["source", "target"])
+    assert (true["probability"] < 0.5).mean() < 0.08
+
+
+def test_genes_that_a_whole_course_lacks_hardly_dilute_its_activity():
+    adata = simulate(n_courses=6)
+    first, whole = (adata.obs["condition"] == "course1").to_numpy(), tn.PTMMFit().fit_transform(adata)
+    adata.X[first, ::2] = np.nan
+    activity = tn.PTMMFit().fit_transform(adata)
+    assert (activity * whole)[first].sum().sum() > 0.85 * (whole**2)[first].sum().sum()
+
+
+def test_a_regulon_that_a_whole_course_lacks_gets_a_wide_interval_there():
+    adata = simulate()
+    targets = read_truth(adata).edges.query("source == 'TF1'")["target"]
+    adata.X[np.ix_(adata.obs["condition"] == "course1", adata.var_names.isin(targets))] = np.nan
+    result = tn.PTMMFit().fit(adata).fit_.result()
+    width = pd.DataFrame(result.activity_high - result.activity_low, result.samples, result.sources)["TF1"]
+    width = width.groupby(adata.obs["condition"], observed=True).mean()
+    assert width["course1"] > 4 * width["course2"]
+
+
+@both_methods
+def test_a_course_that_lacks_the_tfs_mrna_shows_no_parting(method):
+    adata = simulate()
+    adata.X[np.ix_(adata.obs["condition"] == "course1", adata.var_names.str.startswith("TF"))] = np.nan
+    fit = method().fit(adata)
+    assert not fit.departures_.query("condition == 'course1'")["parted"].any()
+    others = method().fit(adata[adata.obs["condition"] != "course1"].copy())
+    assert (fit.regulators_["modified"] != others.regulators_["modified"]).sum() <= 1
+
+
+@both_methods
+@pytest.mark.filterwarnings("ignore::tfnet.TfnetWarning")
+def test_an_empty_replicate_takes_the_others_curve_and_is_no_unit_of_a_contrast(method):
+    adata = simulate(scale="log2", replicates=3, n_courses=2)
+    empty = ((adata.obs["condition"] == "course1") & (adata.obs["replicate"] == "r1")).to_numpy()
+    without = adata[~empty].copy()
+    adata.X[empty] = np.nan
+    assert error(method().fit_transform(adata)[empty], response(adata)[empty]) < 0.1
+    method().fit(without)
+    tables = [tn.tl.contrast(data, "course1", "course2").query("statistic == 'area'") for data in (adata, without)]
+    widths = [(table["high"] - table["low"]).sum() for table in tables]
+    assert widths[0] == pytest.approx(widths[1], rel=0.15)
+
+
+def test_the_published_method_does_not_call_a_tf_without_targets_modified():
+    adata = simulate()
+    edges = pd.concat([adata.tfnet.prior, read_truth(adata).edges])
+    adata.X[:, adata.var_names.isin(edges.query("source == 'TF1'")["target"])] = 0
+    regulator = tn.PTMMFit.as_published().fit(adata).regulators_.loc["TF1"]
+    assert regulator["n_targets"] == 0 and not regulator["testable"] and not regulator["modified"]

@@ -196,7 +196,8 @@ class PTMMFit(Estimator):
         weight, own_gene = result.arrays["loading"][order], data.own_genes(result.sources)
         if "walks" in result.arrays:
             model = self._published(data, Prior(pairs, np.sign(weight), np.ones(len(pairs)), own_gene))
-            return model.transfer(pairs.matrix(weight).tocsc(), result.arrays["walks"])[:, data.frame.node].T
+            activity = model.transfer(pairs.matrix(weight).tocsc(), result.arrays["walks"])
+            return data.frame.bridged(activity[:, data.frame.node]).T
         profiles = Profiles.prepare(data.values, data.frame)
         modified = result.tables["regulators"]["modified_probability"].to_numpy()
         linear = result.info["calibration"] == "trusting"

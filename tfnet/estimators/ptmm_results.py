@@ -8,6 +8,7 @@ from scipy.special import expit, logit
 
 from tfnet.estimators.ptmm_data import Expression
 from tfnet.experiment.result import Result
+from tfnet.models.layout import indicators
 from tfnet.models.ptmm.activity import Dynamics
 from tfnet.models.ptmm.departures import departures
 from tfnet.models.ptmm.edges import Pairs, Prior
@@ -83,19 +84,18 @@ def published_result(data: Expression, sources: list[str], model: PublishedModel
     pairs = Pairs(matrix.row, matrix.col, matrix.shape)
     edges = _edges(data, sources, prior, pairs, score=np.abs(matrix.data), weight=matrix.data)
     baseline = model.settings.variant != "ptmm"
+    testable = model.has_mrna & (pairs.per_tf() > 0)
+    confidence = np.where(testable, model.confidence, 0)
     # A log ratio in the hundreds would round to a probability of exactly 0 or 1, and lose the order of the TFs.
-    log_odds = np.where(np.abs(model.confidence) > 10, 10 * np.sign(model.confidence), model.confidence)
-    log_odds += np.sign(model.confidence) * np.log1p(np.maximum(np.abs(model.confidence) - 10, 0))
+    log_odds = np.clip(confidence, -10, 10) + np.sign(confidence) * np.log1p(np.maximum(np.abs(confidence) - 10, 0))
     regulators = _regulators(data, sources, prior, edges).assign(
-        modified=model.confidence > 0,
-        modified_probability=expit(log_odds)
-        if baseline
-        else np.where(model.has_mrna, expit(log_odds), model.settings.rho),
-        confidence=model.confidence,
-        testable=model.has_mrna,
+        modified=confidence > 0,
+        modified_probability=np.where(testable | baseline, expit(log_odds), model.settings.rho),
+        confidence=confidence,
+        testable=testable,
     )
     activity, variance, mrna = model.mean[:, node], model.variance[:, node], model.earlier_mrna[:, node]
-    margin = _Z95 * np.sqrt(variance.T)
+    activity, margin = data.frame.bridged(activity), _Z95 * np.sqrt(variance.T)
     later = np.where(model.first[node], activity, mrna)
     return Result(
         sources,
@@ -166,4 +166,5 @@ def _departures(
         "replicate": np.tile(np.where(layout.pooled[first], "", obs["replicate"].to_numpy(dtype=object)), len(tfs)),
     }
     found = departures(activity[tfs], mrna[tfs], noise[tfs], layout.course)
+    found["parted"] &= ~np.isnan(data.values[prior.own_gene[tfs]]) @ indicators(layout.course) > 0
     return pd.DataFrame(labels | {name: part.ravel() for name, part in found.items()})

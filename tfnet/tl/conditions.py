@@ -75,10 +75,11 @@ def contrast(adata: AnnData, condition: str, reference: str | None = None, *, ke
     tables = {}
     for group, result in fit.results.items():
         members = samples.loc[result.samples]
-        if set(names) <= set(members["condition"]):
-            tables[group] = _compare(
-                result, design.layout(members), [(members["condition"] == name).to_numpy() for name in names]
-            )
+        layout, ruined = design.layout(members), result.samples.isin(result.info.get("ruined_samples", []))
+        measured = np.isin(layout.course, layout.course[~ruined])  # a course without values is no replicate
+        if set(names) <= set(members["condition"][measured]):
+            arms = [measured & (members["condition"] == name).to_numpy() for name in names]
+            tables[group] = _compare(result, layout, arms)
     if not tables:
         raise TfnetError(f"No fitted group holds both {names[0]!r} and {names[1]!r}.")
     table = fit.stack(tables).reset_index(drop=True)

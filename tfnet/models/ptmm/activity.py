@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,12 +10,16 @@ from scipy import sparse
 
 from tfnet.models.ptmm.edges import Prior
 from tfnet.models.ptmm.factors import Activities, moderated_sd
+from tfnet.models.ptmm.frame import averaging
 from tfnet.models.ptmm.network import Network
 from tfnet.models.ptmm.noise import Profiles, squares
 from tfnet.models.ptmm.switch import Curves, Switches, infer_curves, infer_switches
 from tfnet.models.ptmm.walks import Walks
 
 _TRANSFER_STEPS = 8
+_GAPPY = 0.25  # gaps are filled from the TFs once a course lacks this share of the targets, for this share of TFs
+_BLIND = 0.25  # with less than this share of its targets in a sample, an activity may be anything
+_REFILLS = 12
 _TANGLED = 0.8  # the posterior correlation from which two activities cannot be told apart
 
 
@@ -53,7 +58,7 @@ def infer_dynamics(network: Network, prior: Prior, modified_share: float | None)
     signed = pairs.per_tf(np.abs(sign)) > 0
     vote = np.where(signed, pairs.per_tf(direction * sign), pairs.per_tf(direction))
     unit = np.sqrt(size / (pairs.per_tf(factors.probability) + 0.1)) * np.where(vote < 0, -1, 1)
-    activities = factors.activities(profiles)
+    profiles, activities = _fill_from_targets(profiles, factors.activities, factors.noise_sd)
     twin = _twins(activities, prior)
     switches, curves = _switches(
         profiles, activities, unit, prior.own_gene, ~signed, network.supported, modified_share, None, twin
@@ -82,18 +87,41 @@ def transfer(
     noise_sd = moderated_sd(squares(profiles.white), profiles.freedom, squares(profiles.white))
     n_tfs = weights.shape[1]
     power = np.append(np.ones(n_tfs), 0.01) * np.median(noise_sd) ** 2
+
+    def solve(profiles: Profiles) -> Activities:
+        return Activities.solve(profiles.white, weights, noise_sd, power, sparse.csr_array(weights.shape))
+
     for step in range(_TRANSFER_STEPS):
-        activities = Activities.solve(profiles.white, weights, noise_sd, power, sparse.csr_array(weights.shape))
+        activities = solve(profiles)
         fitted = activities.fitted(noise_sd)
         unexplained = squares(profiles.white - fitted)
         noise_sd = moderated_sd(unexplained, profiles.freedom * (1 - activities.leverage), squares(profiles.white))
         power = activities.learned_power()
         if linear and step == _TRANSFER_STEPS // 2:
             profiles = profiles.refit(fitted @ profiles.noise.colouring)
+    profiles, activities = _fill_from_targets(profiles, solve, noise_sd)
     fixed, no_twin = np.zeros(n_tfs, dtype=bool), np.full(n_tfs, -1)
     return _switches(profiles, activities, np.ones(n_tfs), own_gene, fixed, supported, modified, lag, no_twin)[
         1
     ].activity
+
+
+def _seen(profiles: Profiles, activities: Activities) -> np.ndarray:
+    """TFs x samples: the share of the targets' information that was observed."""
+    information = activities.loadings[:, :-1].power(2).T.astype(np.float32)
+    return 1 - (information @ profiles.missing) / (information.sum(axis=1)[:, None] + 1e-30)
+
+
+def _fill_from_targets(
+    profiles: Profiles, solve: Callable[[Profiles], Activities], noise_sd: np.ndarray
+) -> tuple[Profiles, Activities]:
+    """A gene that a whole course lacks is first filled in as flat, which dilutes its TFs' activity there."""
+    activities = solve(profiles)
+    by_course = _seen(profiles, activities) @ averaging(profiles.frame.layout.course).T
+    for _ in range(_REFILLS if (by_course < 1 - _GAPPY).mean(axis=0).max() > _GAPPY else 0):
+        profiles = profiles.refill(activities.fitted(noise_sd) @ profiles.noise.colouring)
+        activities = solve(profiles)
+    return profiles, activities
 
 
 def _switches(
@@ -122,11 +150,10 @@ def _switches(
     some = profiles.values[:: -(-len(profiles.values) // 2000)]
     usual = ((frame.response(some) @ frame.reference.T) ** 2).mean()
     unknown = np.where(twin < 0, 1 - switches.detected, 1)[:, None] * (usual + curves.activity**2)
-    seen = 1 - profiles.missing.mean(axis=0)
-    variance = curves.variance / np.maximum(frame.same_time @ seen, 0.05) + unknown
-    return switches, replace(
-        curves, activity=curves.activity * np.maximum(switches.detected, 0.05)[:, None], variance=variance
-    )
+    seen = _seen(profiles, activities) @ frame.same_time
+    variance = curves.variance / np.maximum(seen, 0.05) + unknown + usual * np.maximum(1 - seen / _BLIND, 0)
+    activity = frame.bridged(curves.activity * np.maximum(switches.detected, 0.05)[:, None])
+    return switches, replace(curves, activity=activity, variance=variance)
 
 
 def _twins(activities: Activities, prior: Prior) -> np.ndarray:

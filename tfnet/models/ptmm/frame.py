@@ -119,6 +119,16 @@ class Frame:
                 operator[np.ix_(rows, seen)] = earlier @ averaging(time[seen])
         return operator
 
+    def bridged(self, profiles: np.ndarray) -> np.ndarray:
+        """The profiles, in which a course without any value takes the mean curve of its condition's other courses."""
+        layout, time, bridged = self.layout, self.layout.hours, profiles.copy()
+        for rows in layout.course_rows():
+            others = np.flatnonzero(self.usable & (layout.condition == layout.condition[rows[0]]))
+            if len(others) and not self.usable[rows].any():
+                reader = interpolation(np.unique(time[others]), time[rows]) @ averaging(time[others])
+                bridged[:, rows] = profiles[:, others] @ reader.T
+        return bridged
+
     @cached_property
     def steps(self) -> np.ndarray:
         """All gaps between successive times of a course, in hours."""

@@ -57,9 +57,13 @@ class Regressions:
         return weight, (fit + cost).sum(axis=1) + self.entry * used.any(axis=1)
 
     def search(self, limit: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Add each gene's best TF for as long as its loss falls. Returns regulators, weights and loss."""
+        """Add each gene's best TF for as long as its loss falls. Returns regulators, weights and loss.
+
+        Having no regulator is weighed last. It has its own, larger variance, which a gene's first regulator alone
+        may fail to beat where all of them together do.
+        """
         n_genes = len(self.product)
-        chosen, weight, loss = np.full((n_genes, limit), -1), np.zeros((n_genes, limit)), np.zeros(n_genes)
+        chosen, weight, loss = np.full((n_genes, limit), -1), np.zeros((n_genes, limit)), np.full(n_genes, np.inf)
         growing = np.ones(n_genes, dtype=bool)
         columns = np.zeros((n_genes, limit, len(self.activity)))
         for place in range(min(limit, len(self.activity))):
@@ -79,7 +83,8 @@ class Regressions:
             columns[growing, place] = (
                 self.precision[growing] * self.activity[chosen[growing, place]]
             ) @ self.activity.T
-        return chosen, weight, loss
+        regulated = (loss < 0)[:, None]
+        return np.where(regulated, chosen, -1), weight * regulated, np.minimum(loss, 0)
 
     def update(self, chosen: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A gene keeps its regulators unless the search beats them, so its loss never rises."""

@@ -20,6 +20,7 @@ _FIRST_STEPS = 5
 _STEPS = 3
 _RECRUIT = 0.0  # the log odds from which a new edge informs the activities
 _CHANCE_SPREAD = 2.0
+_JOINT_SHARES = np.linspace(0, 0.6, 61)
 _TEACHING_PAIRS = 2_500_000  # the most that the calibration sees
 MIN_PROBABILITY = 0.005
 MAX_NEW_EDGES = 50
@@ -104,7 +105,7 @@ def fit_network(
         supported = _enrichment(prior.pairs.read(pairs, edges.similarity), similarity, prior, factors.lean)
     return Network(
         pairs,
-        edges.log_odds,
+        _spare_prior(edges, factors, calibration) if calibration.reading is TRUSTING else edges.log_odds,
         weight * edges.noise_sd,
         np.sqrt(variance) * edges.noise_sd,
         supported,
@@ -156,6 +157,24 @@ def _weigh(scanner: Scanner, calibration: Calibration, given: Prior, support: Pa
         parts.append([genes[at[0]], at[1], *numbers])
     gene, tf, *columns = map(np.concatenate, zip(*parts, strict=True))
     return _Edges(Pairs(gene, tf, given.pairs.shape), *(column.astype(float) for column in columns))
+
+
+def _spare_prior(edges: _Edges, factors: Factors, calibration: Calibration) -> np.ndarray:
+    """The log odds, once the prior's edges fall no further on average than its false share accounts for.
+
+    With few samples many TFs look alike, and the scan, which moves one TF at a time, misses that a gene's prior
+    regulators fit it together. The joint regression on the support sees that, so it gets the least say that is enough.
+    """
+    support, known = factors.support, calibration.prior.pairs
+    listed = edges.pairs.read(known, np.ones(len(known))) > 0
+    evidence = edges.pairs.read(support.pairs, logit(np.clip(factors.probability, 1e-12, 1 - 1e-12)) - support.log_odds)
+    scanned, joint = edges.log_odds[listed], (edges.other_log_odds + calibration.from_expression(evidence))[listed]
+    log_odds = edges.log_odds.copy()
+    for share in _JOINT_SHARES:
+        log_odds[listed] = scanned + share * (joint - scanned)
+        if expit(log_odds[listed]).mean() >= 1 - calibration.false:
+            break
+    return log_odds
 
 
 def _enrichment(own: np.ndarray, others: np.ndarray, prior: Prior, lean: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -114,6 +114,10 @@ class Profiles:
         changed = outliers.any(axis=1)
         residuals[changed] = noise.complete(residuals[changed], missing[changed])
         return Profiles(residuals + fitted, missing, noise, self.frame)
+
+    def refill(self, fitted: np.ndarray) -> Profiles:
+        """Fill the gaps anew, around `fitted`."""
+        return replace(self, values=self.noise.complete(self.values - fitted, self.missing) + fitted)
 
     @cached_property
     def white(self) -> np.ndarray:

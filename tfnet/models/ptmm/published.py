@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from tfnet.models.layout import indicators
 from tfnet.models.ptmm import kalman
 from tfnet.models.ptmm.edges import Prior
 from tfnet.models.ptmm.greedy import Regressions
@@ -38,6 +39,8 @@ class PublishedModel:
     ----------
     regulators, weights
         Genes x `max_regulators`; -1 and 0 in an empty place.
+    measured
+        TFs x times: whether the course has the TF's mRNA. Where it has not, the activity walks whatever the switch.
     mean, variance, covariance
         TFs x times: the activities' posterior, with each time's covariance with the next.
     alpha, beta, tau, gamma, sigma
@@ -54,6 +57,8 @@ class PublishedModel:
         n_genes, n_tfs = prior.pairs.shape
         self.has_mrna = prior.own_gene >= 0
         self.mrna = np.array([self._interpolated(gene) for gene in prior.own_gene])
+        seen = self.observed[prior.own_gene] @ indicators(course)
+        self.measured = self.has_mrna[:, None] & (seen[:, course] > 0)
         self.earlier_mrna = np.where(self.first, 0, np.roll(self.mrna, 1, axis=1))
         self.l1 = settings.lambda1
         # Charged once, an edge would cost a tenth of a unit of log likelihood, and every gene would take `C` of them.
@@ -75,6 +80,11 @@ class PublishedModel:
             if len(seen := times[self.observed[gene, times]]):
                 profile[times] = np.interp(times, seen, self.values[gene, seen])
         return profile
+
+    @property
+    def _walking(self) -> np.ndarray:
+        """TFs x times: where an activity is a random walk."""
+        return self.modified[:, None] | ~self.measured
 
     def matrix(self) -> sparse.csc_array:
         """The genes x TFs weights."""
@@ -146,15 +156,15 @@ class PublishedModel:
     def _infer_activities(self, matrix: sparse.csc_array) -> None:
         """One mean-field sweep: each TF in turn, on the residual that the others leave."""
         residual, precision = self.values - matrix @ self.mean, self.observed / self.alpha
-        coupling = ~self.first[1:] / self.gamma[1:]
+        coupling, walking = ~self.first[1:] / self.gamma[1:], self._walking
         for tf, span in enumerate(map(slice, matrix.indptr[:-1], matrix.indptr[1:])):
             genes, weight = matrix.indices[span], matrix.data[span]
             adjusted = residual[genes] + np.outer(weight, self.mean[tf])
-            pull = np.where(self.first, 1 / self.sigma, (not self.modified[tf]) / self.tau)
+            pull = np.where(self.first, 1 / self.sigma, ~walking[tf] / self.tau)
             chain = kalman.smooth(
                 weight**2 @ precision[genes] + pull,
                 weight @ (adjusted * precision[genes]) + pull * self.earlier_mrna[tf],
-                coupling * self.modified[tf],
+                coupling * walking[tf, 1:],
             )
             self.mean[tf], self.variance[tf], self.covariance[tf] = chain.mean, chain.variance, chain.covariance
             self.entropy[tf] = chain.entropy
@@ -169,8 +179,9 @@ class PublishedModel:
         """Each TF's expected log prior after the first times, if unmodified and if modified."""
         from_mrna, steps = self._deviations()
         rho = self.settings.rho
-        following = _log_density(from_mrna, self.tau) @ ~self.first + np.log1p(-rho)
-        return following, _log_density(steps, self.gamma) @ ~self.first + np.log(rho)
+        walking = _log_density(steps, self.gamma)
+        following = np.where(self.measured, _log_density(from_mrna, self.tau), walking)
+        return following @ ~self.first + np.log1p(-rho), walking @ ~self.first + np.log(rho)
 
     def _infer_switches(self) -> None:
         following, walking = self._switch_scores()
@@ -201,8 +212,8 @@ class PublishedModel:
         self.alpha = self._by_course(errors, self.observed & regulated, self.alpha)
         self.beta = self._by_course(errors, self.observed & ~regulated, self.beta)
         self.sigma = self._by_course(from_mrna, np.broadcast_to(self.first, steps.shape), self.sigma)
-        self.tau = self._by_course(from_mrna, ~self.modified[:, None] & ~self.first, self.tau)
-        self.gamma = self._by_course(steps, self.modified[:, None] & ~self.first, self.gamma)
+        self.tau = self._by_course(from_mrna, ~self._walking & ~self.first, self.tau)
+        self.gamma = self._by_course(steps, self._walking & ~self.first, self.gamma)
 
     def _by_course(self, squares: np.ndarray, counted: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
         parts = ((squares * counted).sum(axis=0), counted.sum(axis=0))
