@@ -213,3 +213,14 @@ def test_help_loads_no_heavy_library():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "hvdm" in result.stdout
     assert not re.findall(r"\| +(sklearn|matplotlib|statsmodels|scanpy)$", result.stderr, re.MULTILINE)
+
+
+def test_contrast_prints_the_librarys_table():
+    adata = tn.simulate(n_genes=100, n_targets=20, control=True)
+    truth = tn.simulation.read_truth(adata)
+    tn.HVDMFit(truth.training, anchor=truth.anchor).fit(adata)
+    adata.write_h5ad("fit.h5ad")
+    pd.testing.assert_frame_equal(
+        printed(run("contrast fit.h5ad treated")), tn.tl.contrast(adata, "treated"), check_dtype=False
+    )
+    assert "not a condition" in run("contrast fit.h5ad other", status=1).stderr

@@ -160,3 +160,16 @@ def test_a_fit_leaves_others_entries_and_a_views_parent_alone(stored):
     taken.uns["mine"] = 1
     with pytest.raises(tn.TfnetError, match="something other"):
         tn.HVDMFit(**hvdm.get_params() | {"key_added": "mine"}).fit(taken)
+
+
+def test_setup_warns_of_treatments_that_it_would_pool():
+    with pytest.warns(tn.TfnetWarning, match="'unit'.*fitted as one"):
+        tn.pp.setup(bare(), **DESIGN)
+
+
+def test_every_estimators_edges_have_symbols():
+    adata = tn.simulate(n_genes=60, n_targets=10)
+    adata.var["symbol"] = adata.var_names.str.lower()
+    tn.pp.setup(adata, **adata.tfnet.design.declared(), gene_symbols="symbol")
+    edges = tn.Correlation(read_truth(adata).training).fit(adata).predict(adata)
+    assert edges["symbol"].tolist() == edges["target"].str.lower().tolist()

@@ -23,5 +23,9 @@ def main() -> None:
     """
 
 
-for command in (fit.hvdm, fit.ptmm, fit.cluster, study.compare, study.simulate, data.report, data.datasets, data.info):
+for command in (
+    *(fit.hvdm, fit.ptmm, fit.cluster),
+    *(study.compare, study.simulate),
+    *(data.contrast, data.report, data.datasets, data.info),
+):
     main.add_command(command)

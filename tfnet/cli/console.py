@@ -110,8 +110,9 @@ class Command(click.Command):
 
         message = re.sub(r"leave (replicate|condition|batch|group)= out", r"give --\1 none", message)
         message = re.sub(r"tn\.(HVDM|PTMM)Fit\(\.\.\.\)\.fit\(adata\)", lambda m: f"tfnet {m[1].lower()}", message)
+        message = re.sub(r"(C|c)all (?=tn\.pp\.add_prior)", lambda m: "Give " if m[1] == "C" else "", message)
         message = re.sub(r"give tn\.pp\.setup ", "give ", message)
-        return _ARGUMENT.sub(as_option, re.sub(r"(?:[Cc]all )?tn\.pp\.add_prior(\([^)]*\))?", "--prior", message))
+        return _ARGUMENT.sub(as_option, re.sub(r"tn\.pp\.add_prior(\([^)]*\))?", "--prior", message))
 
 
 @contextmanager

@@ -59,6 +59,24 @@ def report(fitted: str, out: tuple[Path, ...], key: str | None, force: bool) -> 
 
 
 @click.command(cls=Command)
+@click.argument("fitted")
+@click.argument("condition")
+@click.argument("reference", required=False)
+@click.option("--key", metavar="NAME", help="Which fit, if the file holds several.")
+def contrast(fitted: str, condition: str, reference: str | None, key: str | None) -> None:
+    """Test whether activity differs between two conditions.
+
+    FITTED is an .h5ad or .zarr file that a fit wrote. The difference is CONDITION less REFERENCE, which is the
+    control by default, in the units of the activity.
+
+    \b
+    Examples:
+      tfnet contrast results/hvdm.h5ad treated vehicle
+    """
+    show_table(tn.tl.contrast(tn.read(fitted), condition, reference, key=key))
+
+
+@click.command(cls=Command)
 @click.argument("name", required=False, type=click.Choice([*EXPERIMENTS, *_LISTS]), metavar="[NAME]")
 @opt.section(
     "Output",

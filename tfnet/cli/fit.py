@@ -10,7 +10,6 @@ from typing import Any
 
 import click
 import pandas as pd
-from anndata import AnnData
 
 import tfnet as tn
 from tfnet.cli import options as opt
@@ -71,7 +70,8 @@ def hvdm(data: str, published: bool, **options: Any) -> None:
     job = _Job(data, options, "hvdm", "targets")
     job.choose_targets()
     job.run(tn.HVDMFit.as_published if published else tn.HVDMFit)
-    job.finish(["probability", "log2_fold_change", "sensitivity", "degradation", "z", "target_class", "training"])
+    certainty = ["z", "target_class"] if published else ["probability", "fdr"]
+    job.finish([*certainty, "log2_fold_change", "sensitivity", "degradation", "training"])
 
 
 @click.command(cls=Command)
@@ -177,7 +177,7 @@ class _Job:
     def finish(self, headline: Sequence[str]) -> None:
         """Write the files, then print the ranking: its headline columns for a reader, or all for a program."""
         adata, estimator = self.adata, self.estimator
-        edges = _with_symbols(estimator.predict(adata), adata)
+        edges = estimator.predict(adata)
         if (labels := f"{estimator.key_added}_label") in adata.var:
             edges["cluster"] = adata.var[labels][edges["target"]].to_numpy()
         if self.outputs:
@@ -199,9 +199,3 @@ class _Job:
         show_table(shown, digits=4)
         if len(shown) < len(edges) and not self.outputs:
             logger.info("The top %d of %s rows. --out saves all, with a report.", len(shown), f"{len(edges):,}")
-
-
-def _with_symbols(edges: pd.DataFrame, adata: AnnData) -> pd.DataFrame:
-    if (column := adata.tfnet.design.gene_symbols) and "symbol" not in edges:
-        edges.insert(edges.columns.get_loc("target") + 1, "symbol", adata.var[column][edges["target"]].to_numpy())
-    return edges

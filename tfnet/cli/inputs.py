@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+import warnings
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from tfnet.errors import TfnetError, examples
 from tfnet.experiment.design import LABEL_ROLES, Design, has_design
 from tfnet.experiment.genes import GeneIndex, suggest
 from tfnet.experiment.truth import has_truth, read_truth
+from tfnet.experiment.validation import pooled_courses
 
 logger = logging.getLogger("tfnet")
 
@@ -79,7 +81,10 @@ def load_experiment(data: str, options: dict[str, Any]) -> AnnData:
         _require(design, adata)
         if undecided:
             _refuse_to_pool(design, adata)
-        tn.pp.setup(adata, **design)
+        with warnings.catch_warnings():
+            if given.get("condition") == "none":  # pooling was asked for
+                warnings.filterwarnings("ignore", ".*would be fitted as one")
+            tn.pp.setup(adata, **design)
     prior, signed = options.pop("prior"), options.pop("signed")
     if prior:
         net = tn.datasets.dorothea() if prior == "dorothea" and not Path(prior).is_file() else prior
@@ -122,14 +127,10 @@ def _refuse_to_pool(design: dict[str, Any], adata: AnnData) -> None:
     roles = [_column(adata, design[role]) for role in ("time", *LABEL_ROLES) if role in design]
     if None in roles:
         return  # setup names the unknown column
-    obs, time = adata.obs.astype(str), roles[0]
-    occasions = obs.groupby(list(dict.fromkeys(roles)))
-    for column in obs.columns.difference(roles, sort=False):
-        if (obs.groupby(column)[time].nunique() > 1).all() and (occasions[column].nunique() > 1).any():
-            raise TfnetError(
-                f"The column {column!r} ({examples(obs[column].unique(), 3)}) tells apart courses that would be fitted "
-                "as one. Name it with --condition, --replicate, --batch or --group; or pool them with --condition none."
-            )
+    if fault := pooled_courses(adata.obs, *map(str, roles)):
+        raise TfnetError(
+            f"{fault} Name it with --condition, --replicate, --batch or --group; or pool them with --condition none."
+        )
 
 
 def gene_list(names: list[str], adata: AnnData) -> list[str] | None:

@@ -63,6 +63,9 @@ class Estimator(BaseEstimator):
                     raise
                 fit.skipped[group] = str(error)
             else:
+                if experiment.design.gene_symbols and "symbol" not in (edges := fit.results[group].edges):
+                    rows = experiment.genes.get_indexer(edges["target"])
+                    edges.insert(2, "symbol", experiment.gene_index.symbols[rows])
                 fit.results[group].info["fingerprint"] = experiment.fingerprint
                 if experiment.design.scale == "counts":  # a slice of a few genes cannot be normalised again
                     factors = zip(experiment.samples, experiment.size_factors.tolist(), strict=True)

@@ -82,6 +82,8 @@ class Baseline(Estimator):
                 raise TfnetError("targets is empty. Name at least one known target, or leave it out to use the prior.")
             label = "TF" if self.tf is None else str(self.tf)
             return pd.DataFrame({"source": label, "sign": 1}, index=experiment.genes[positions])
+        if experiment.prior is None:
+            raise TfnetError("This fit needs a prior or known targets: give targets=, or call tn.pp.add_prior.")
         prior = experiment.require_prior()
         if self.tf is not None:
             if self.tf not in (sources := set(prior["source"])):

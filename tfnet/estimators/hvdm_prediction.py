@@ -17,10 +17,11 @@ from tfnet.experiment.design import HOURS_PER_UNIT
 from tfnet.experiment.genes import GeneIndex, suggest
 from tfnet.experiment.result import Result
 from tfnet.models.hvdm import prediction
-from tfnet.models.hvdm.kinetics import Clock
+from tfnet.models.hvdm.kinetics import Clock, response_operator
 from tfnet.models.hvdm.profiles import Profiles, remove
 from tfnet.models.hvdm.published import LagrangeClock
 from tfnet.models.intervals import relative_sizes
+from tfnet.models.layout import interpolation
 from tfnet.models.scales import MIN_REFERENCE_GENES, row_means
 
 _MAX_CURVE_POINTS = 1000
@@ -93,6 +94,16 @@ class Learned:
         fitted = self.result.arrays["curve_draws"][self.result.sources.index(self.tf)]
         size_sd = float(relative_sizes(fitted.reshape(len(fitted), -1, 1).astype(float)).std())
         return Drive(Clock(knots * self.unit, position[:-1]), draws, np.full(len(times), resting / self.unit), size_sd)
+
+    def response_draws(self, sample: str, time: np.ndarray, edges: pd.DataFrame) -> np.ndarray:
+        """Times x genes x draws responses in this sample's course, less their mean."""
+        arrays = self.result.arrays
+        course = arrays["sample_course"][list(arrays["sample_names"]).index(sample)]
+        grid = np.union1d(arrays["knots"], np.maximum(time, 0))
+        draws = arrays["curve_draws"][self.result.sources.index(self.tf), :, course].T
+        draws = interpolation(arrays["knots"], grid) @ (draws - draws.mean(axis=1, keepdims=True))
+        operator = response_operator(grid, np.searchsorted(grid, np.maximum(time, 0)), edges["degradation"].to_numpy())
+        return (operator @ draws).swapaxes(0, 1) * edges["sensitivity"].to_numpy()[:, None]
 
     def inferred_drive(self, experiment: Experiment) -> Drive:
         """The drive that the training genes show in a new experiment."""

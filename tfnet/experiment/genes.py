@@ -72,10 +72,15 @@ class GeneIndex:
         positions = []
         for name in names:
             if name not in matches:
-                hint = "" if (self.symbols != "").any() else " To use symbols, give tn.pp.setup gene_symbols=."
+                symbol = next(filter(None, self.symbols), None)
+                hint = (
+                    f", or by symbols like {symbol!r}."
+                    if symbol
+                    else ". To use symbols, give tn.pp.setup gene_symbols=."
+                )
                 raise TfnetError(
                     f"Unknown gene {name!r}.{suggest(name, [*self.ids, *self.symbols])} "
-                    f"Genes here are named like {self.ids[0]!r}.{hint}"
+                    f"Genes here are named like {self.ids[0]!r}{hint}"
                 )
             candidates = np.array(sorted(matches[name], key=lambda position: self.ids[position]))
             if len(candidates) > 1 and expression is not None:

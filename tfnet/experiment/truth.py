@@ -82,7 +82,9 @@ def read_truth(adata: AnnData) -> Truth:
     ('TF1', 5, 20)
     """
     if not has_truth(adata):
-        raise TfnetError("This object holds no simulated truth. Make it with tn.simulate, or give the truth yourself.")
+        raise TfnetError(
+            "This object holds no simulated truth. Make it with tn.simulate, or use tn.Task(adata, truth)."
+        )
     stored = json.loads(adata.uns[_KEY])
     modified = pd.Series(stored["modified"], name="modified")
     weights = sparse.csc_matrix(adata.varm[_WEIGHTS]).tocoo()

@@ -144,3 +144,14 @@ def _check_scale(values: np.ndarray, scale: str, n_genes: int) -> None:
         fault = 'none is negative and most exceed 3. Logs of absolute levels are "log2"'
     if fault:
         raise TfnetError(f"The values contradict scale={scale!r}: {fault}.")
+
+
+def pooled_courses(obs: pd.DataFrame, time: str, *labels: str) -> str | None:
+    """A sentence on the first column with no role that tells apart courses which would be fitted as one."""
+    obs, roles = obs.astype(str), list(dict.fromkeys([time, *labels]))
+    occasions = obs.groupby(roles)
+    for column in obs.columns.difference(roles, sort=False):
+        if (obs.groupby(column)[time].nunique() > 1).all() and (occasions[column].nunique() > 1).any():
+            values = examples(obs[column].unique(), 3)
+            return f"The column {column!r} ({values}) tells apart courses that would be fitted as one."
+    return None

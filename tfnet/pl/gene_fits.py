@@ -82,17 +82,22 @@ class GeneFitter:
         if not view.kinetic or self.published:
             return curves
         tfs = list(edges["source"].unique())
-        return [self._filled(*pair, tfs, edges) for pair in zip(curves, view.course_curves(tfs), strict=True)]
+        samples = [self.experiment.samples[course.rows[0]] for course in view.courses]
+        return [self._filled(*one, tfs, edges) for one in zip(curves, view.course_curves(tfs), samples, strict=True)]
 
-    def _filled(self, sampled: Curve, activity: Curve, tfs: list[str], edges: pd.DataFrame) -> Curve:
-        """The response to the activity on a fine grid, shifted to pass through the fit at the samples."""
+    def _filled(self, sampled: Curve, activity: Curve, sample: str, tfs: list[str], edges: pd.DataFrame) -> Curve:
+        """The response to the activity on a fine grid, shifted to pass through the fit at the samples.
+
+        Between them, the band widens by what the activity's draws leave open.
+        """
         if len(sampled.time) < 2 or sampled.time[-1] <= 0:
             return sampled
         fine = np.linspace(sampled.time[0], sampled.time[-1], _CURVE_POINTS)
         apart = abs(fine[:, None] - sampled.time).min(axis=1) > 0.1 * (fine[1] - fine[0])
         time = np.union1d(fine[apart], sampled.time)
         whole = np.union1d(activity.time[activity.time < time[0]], time)
-        response = np.empty((len(whole), len(edges)))
+        response, gaps = np.empty((len(whole), len(edges))), np.empty((len(time), len(edges)))
+        onto, at_samples = interpolation(sampled.time, time), np.searchsorted(time, sampled.time)
         for tf, members in edges.groupby("source").indices.items():
             learned = Learned(self.view.result, str(tf), self.view.fit.design, False, None)
             drive = learned.given_drive(
@@ -100,10 +105,14 @@ class GeneFitter:
             )
             obs = pd.DataFrame(index=np.arange(len(whole)).astype(str))
             response[:, members] = learned.expression(drive, edges.iloc[members].set_index("target"), obs, None).X
-        response = self._declared(response[-len(time) :], self.experiment.genes.get_indexer(edges["target"]))
-        onto, at_samples = interpolation(sampled.time, time), response[np.searchsorted(time, sampled.time)]
-        parts = (response + onto @ (part - at_samples) for part in sampled.parts)
-        return Curve(sampled.condition, sampled.replicate, time, *parts)
+            draws = learned.response_draws(sample, time, edges.iloc[members])
+            gaps[:, members] = 1.96 * (draws - np.tensordot(onto, draws[at_samples], 1)).std(axis=2)
+        genes, linear = self.experiment.genes.get_indexer(edges["target"]), response[-len(time) :]
+        response, raised = (self._declared(values, genes) for values in (linear, linear + gaps))
+        mean, low, high = (response + onto @ (part - response[at_samples]) for part in sampled.parts)
+        low, high = mean - np.hypot(mean - low, raised - response), mean + np.hypot(high - mean, raised - response)
+        low = low if self.scale.startswith("log2") else np.maximum(low, np.minimum(mean, 0))
+        return Curve(sampled.condition, sampled.replicate, time, mean, low, high)
 
     def _declared(self, linear: np.ndarray, genes: np.ndarray) -> np.ndarray:
         if not self.scale.startswith("log"):

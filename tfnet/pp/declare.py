@@ -10,9 +10,9 @@ from anndata import AnnData
 
 from tfnet.errors import TfnetError, TfnetWarning
 from tfnet.experiment.data import dense
-from tfnet.experiment.design import Design, has_design, read_design, write_design
+from tfnet.experiment.design import LABEL_ROLES, Design, has_design, read_design, write_design
 from tfnet.experiment.libraries import describe_libraries, libraries_before_slicing, write_libraries
-from tfnet.experiment.validation import validate
+from tfnet.experiment.validation import pooled_courses, validate
 from tfnet.models import scales
 
 
@@ -95,6 +95,11 @@ def setup(
     )
     design = design.spelled_as_in(adata)
     samples = validate(adata, design)
+    labels = [name for role in LABEL_ROLES if (name := getattr(design, role))]
+    if design.condition is None and (fault := pooled_courses(adata.obs, design.time, *labels)):
+        warnings.warn(
+            f"{fault} Unless they had one treatment, declare it as the condition.", TfnetWarning, stacklevel=2
+        )
     if design.scale == "counts" and design.size_factors is None:
         groups = samples.groupby("group").indices.values()
         write_libraries(adata, pd.concat([_libraries(adata, design, rows) for rows in groups]))

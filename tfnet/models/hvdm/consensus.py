@@ -61,8 +61,12 @@ def _has_signal(model: Collapsed, mode: Mode, n_tried: int) -> bool:
     flat = mode.parameters.copy()
     model.split(flat)[0][:] = 0
     variances = (model.genes.total + 3) / (model.genes.dof + 3)
-    fitted = model.evaluate(mode.parameters, mode.variances)[0].log_density
-    return fitted - model.evaluate(flat, variances)[0].log_density > 3 + 1.5 * n_tried
+
+    def log_density(parameters: np.ndarray, variances: np.ndarray) -> float:
+        excess = np.maximum(variances, 1)  # noise well above the errors is itself unlikely
+        return model.evaluate(parameters, variances)[0].log_density - 3 * (np.log(excess) + 1 / excess).sum()
+
+    return log_density(mode.parameters, mode.variances) - log_density(flat, variances) > 3 + 1.5 * n_tried
 
 
 def consensus(

@@ -23,6 +23,7 @@ _AMPLITUDE_SD = 0.25
 _MODEL_ERROR = 0.04  # log2; no gene follows a template more closely
 _SMOOTH_SIZES = (0.15, 0.4, 1.0)  # log2
 _SMOOTH_RATE = 2.5
+_MIN_GAPPY = 30
 _SHARP = 150.0  # in chi-squared
 _BLOCK_VALUES = 150_000
 
@@ -88,7 +89,11 @@ class Null:
             variances = np.einsum("gd,gd->g", profiles, profiles) / dof
             variance = max(float(np.median(variances[expressed])), _MODEL_ERROR**2)
             trend = np.exp(np.interp(level, *noise.binned_medians(level[varies], np.log(variances[varies]))))
-            prior_squares = _SCALE_DOF * np.sqrt(trend * variance) + size * _MODEL_ERROR**2
+            usual = np.sqrt(trend * variance)
+            # Rows with gaps are often poor spots, and have fewer values to show it.
+            if (gappy := missing.any(axis=1) & varies).sum() >= _MIN_GAPPY:
+                usual[gappy] *= max(np.median((variances / trend)[gappy]), 1)
+            prior_squares = _SCALE_DOF * usual + size * _MODEL_ERROR**2
             axes = contrasts @ whitening @ turn
             return cls(axes, np.maximum(smoothness, 0), profiles, missing, prior_squares, variance)
 
