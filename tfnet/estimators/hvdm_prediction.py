@@ -133,7 +133,7 @@ class Learned:
     def _common_scale(self, experiment: Experiment, training: pd.DataFrame) -> float:
         """What brings new values to the fitted level: by genes that did not respond, else by the samples at rest."""
         levels, edges = pd.Series(self.result.gene_arrays["level"][:, 0], self.result.genes), self.result.edges
-        levels[edges.loc[edges["log2_fold_change"].abs() > _QUIET_CHANGE, "target"]] = np.nan
+        levels = levels.drop(edges.loc[edges["log2_fold_change"].abs() > _QUIET_CHANGE, "target"])
         then, now = levels.reindex(experiment.genes).to_numpy(), row_means(experiment.linear().T)
         if (shared := (then > 0) & (now > 0)).sum() >= MIN_REFERENCE_GENES:
             shared &= then >= np.median(then[shared])

@@ -187,12 +187,6 @@ def obs_with_activity(adata: AnnData) -> pd.DataFrame:
     return obs
 
 
-def drop_fit(adata: AnnData, key: str) -> None:
-    """Remove all that a fit wrote."""
-    _replace(adata, key, {}, {"var": {}, "varm": {}, "obsm": {}})
-    del adata.uns[key]
-
-
 def choose_key(adata: AnnData, key: str | None, estimator: str | None = None) -> str:
     """The key, checked; without one, that of the only stored fit (of the estimator, if one is named)."""
     read_design(adata)

@@ -31,6 +31,12 @@ def column_space(matrix: np.ndarray) -> np.ndarray:
     return basis[:, strength > 1e-9 * strength.max(initial=0)]
 
 
+def smooth_kernel(progress: np.ndarray) -> np.ndarray:
+    """The correlations of any smooth response (Matern 3/2) between points of a course that runs from 0 to 1."""
+    distance = 2.5 * np.abs(progress[:, None] - progress)
+    return (1 + distance) * np.exp(-distance)
+
+
 def _repeated(unit: np.ndarray, occasion: np.ndarray) -> np.ndarray:
     """Whether each sample's unit was seen on more than one occasion."""
     first = np.unique(codes(unit, occasion), return_index=True)[1]
@@ -132,6 +138,12 @@ class Layout:
         """An orthonormal basis of all that is no response: baselines, batch offsets and the control's drift."""
         blocks = [indicators(self.resting_state), self.replicate_effects(), self.drift_effects()]
         return column_space(np.hstack([*blocks, self.batch_effects()] if batches else blocks))
+
+    def contrasts(self, absent: np.ndarray) -> np.ndarray:
+        """An orthonormal basis of what neither the nuisance nor the `absent` samples touch."""
+        from scipy.linalg import null_space  # `import tfnet` loads this module, and should stay quick
+
+        return null_space(np.hstack([self.nuisance(), np.eye(len(self))[:, absent]]).T, rcond=1e-9)
 
     def response_rank(self, batches: bool = True) -> int:
         """How many differences between times and conditions are left once the nuisance is removed."""

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg import null_space
 
-from tfnet.models.layout import Layout, codes
+from tfnet.models.layout import Layout, codes, smooth_kernel
 from tfnet.models.scales import row_means
 
 RUINED_RATIO = 3.0
@@ -55,12 +54,11 @@ def noise_ratios(log2: np.ndarray, layout: Layout) -> np.ndarray:
 def _precision(layout: Layout, absent: np.ndarray) -> tuple[np.ndarray, int]:
     """Of a gene's logs under any plausible response, in units of its noise; and the degrees of freedom."""
     step, occasion = codes(layout.time), codes(layout.condition, layout.time)
-    distance = 2.5 * np.abs(step[:, None] - step) / max(step.max(), 1)
-    smooth = (1 + distance) * np.exp(-distance)
+    smooth = smooth_kernel(step / max(step.max(), 1))
     covariance = np.eye(len(layout)) + _SHARED_JUMP * (occasion[:, None] == occasion)
     covariance += smooth * (_SMOOTH * (layout.condition[:, None] == layout.condition))
     covariance += smooth * (_OWN_COURSE * (layout.course[:, None] == layout.course))
-    contrasts = null_space(np.hstack([layout.nuisance(), np.eye(len(layout))[:, absent]]).T)
+    contrasts = layout.contrasts(absent)
     return contrasts @ np.linalg.solve(contrasts.T @ covariance @ contrasts, contrasts.T), contrasts.shape[1]
 
 

@@ -18,9 +18,8 @@ GivenAxes: TypeAlias = "Axes | Sequence[Axes] | np.ndarray | None"
 
 # Okabe and Ito's colours, which stay apart under the common forms of colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-BLUE, RED, GREEN = COLOURS[:3]
+BLUE, RED = COLOURS[:2]
 INK, GREY, FAINT = "#1d2730", "#8b959e", "#d5dadf"
-MARKERS = ("o", "s", "^", "D", "v", "P")
 MAX_PANELS, MAX_ROWS = 36, 200
 _CHARACTER_INCHES = 0.075
 

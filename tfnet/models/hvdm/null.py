@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import null_space
 
 from tfnet.errors import NoSignalError
 from tfnet.models.hvdm import noise
 from tfnet.models.hvdm.kinetics import Clock
 from tfnet.models.hvdm.mixture import log_sum, mixture_weights
 from tfnet.models.hvdm.profiles import Profiles, orthonormalise, remove
+from tfnet.models.layout import smooth_kernel
 from tfnet.models.scales import row_means
 
 _POWER = 0.1  # noise grows a little more slowly than expression
@@ -22,7 +22,6 @@ _SCALE_DOF = 4.0
 _AMPLITUDE_SD = 0.25
 _MODEL_ERROR = 0.04  # log2; no gene follows a template more closely
 _SMOOTH_SIZES = (0.15, 0.4, 1.0)  # log2
-_SMOOTH_RATE = 2.5
 _MIN_GAPPY = 30
 _SHARP = 150.0  # in chi-squared
 _BLOCK_VALUES = 150_000
@@ -62,7 +61,7 @@ class Null:
         precision = data.weights * (data.level + data.pseudocount) ** 2
         missing = precision <= 0.01 * precision.mean(axis=1, keepdims=True)
         absent = missing.all(axis=0)
-        contrasts = null_space(np.hstack([layout.nuisance(), np.eye(len(layout))[:, absent]]).T, rcond=1e-9)
+        contrasts = layout.contrasts(absent)
         missing &= ~absent
         size = contrasts.shape[1]
         raw = np.nan_to_num(stabilise(np.where(missing, np.nan, data.logs))) @ contrasts
@@ -75,8 +74,7 @@ class Null:
         expressed = varies & (level > np.log2(2 * data.pseudocount + 1e-300))
         expressed = expressed if expressed.sum() > 0.1 * varies.sum() else varies
         progress = clock.progress[clock.position] * layout.stimulated
-        distance = _SMOOTH_RATE * np.abs(progress[:, None] - progress)
-        kernel = (1 + distance) * np.exp(-distance) * (1 + (layout.condition[:, None] == layout.condition)) / 2
+        kernel = smooth_kernel(progress) * (1 + (layout.condition[:, None] == layout.condition)) / 2
         dof = np.maximum(size - missing.sum(axis=1), 1)
 
         def whitened_by(weights: np.ndarray) -> Null:
